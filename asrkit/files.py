@@ -1,0 +1,65 @@
+"""Reading users' text files within limits, and writing ours whole or not at all."""
+
+import gzip
+import os
+import shutil
+import uuid
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from asrkit.errors import UserError
+
+MAX_LINE_CHARACTERS = 1 << 20
+MAX_FILE_CHARACTERS = 8 << 30
+
+
+def read_lines(path: Path) -> Iterator[str]:
+    """Yield the lines of a UTF-8 file, gzipped if named `.gz`, each with its newline."""
+    opener = gzip.open if path.suffix.lower() == ".gz" else open
+    total = 0
+    try:
+        with opener(path, "rt", encoding="utf-8-sig") as file:
+            for number, line in enumerate(iter(lambda: file.readline(MAX_LINE_CHARACTERS + 1), ""), 1):
+                total += len(line)
+                if len(line) > MAX_LINE_CHARACTERS:
+                    raise UserError(f"{path}:{number}: longer than {MAX_LINE_CHARACTERS:,} characters; split it")
+                if total > MAX_FILE_CHARACTERS:
+                    raise UserError(f"{path}: more than {MAX_FILE_CHARACTERS:,} characters; split it")
+                yield line
+    except UnicodeDecodeError:
+        raise UserError(f"{path}: not UTF-8 text; save it again as UTF-8") from None
+    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+        raise UserError(f"{path}: a broken gzip file ({error}); copy it again") from None
+
+
+@contextmanager
+def atomic(path: Path) -> Iterator[Path]:
+    """Yield a temporary name for a file, or a new folder, that becomes `path` once it is complete."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".partial-{uuid.uuid4().hex[:8]}-{path.name}")
+    try:
+        yield partial
+        partial.replace(path)
+    finally:
+        if partial.is_dir():
+            shutil.rmtree(partial)
+        partial.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    with atomic(path) as partial:
+        partial.write_text(text, encoding="utf-8")
+
+
+def cache_dir() -> Path:
+    """Where features, language models and other things that can be made again are kept."""
+    default = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "asrkit"
+    return Path(os.environ.get("ASRKIT_CACHE") or default)
+
+
+def check_format(path: Path, found: object, supported: int) -> None:
+    """Refuse a stored file whose format version this release does not know."""
+    if found != supported:
+        raise UserError(f"{path}: format version {found}, but this asrkit reads {supported}; upgrade asrkit")

@@ -1,0 +1,1 @@
+"""Layers, dropout and the acoustic model."""

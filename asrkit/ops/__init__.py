@@ -1,0 +1,1 @@
+"""The LSTMP recurrence and its back ends."""
