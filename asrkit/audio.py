@@ -1,0 +1,140 @@
+"""Audio files and arrays as mono float32 at one rate, by the same code in training and inference."""
+
+import os
+import shlex
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import soundfile
+import soxr
+
+from asrkit.errors import UserError
+
+READABLE_SUFFIXES = {".wav", ".flac", ".mp3", ".ogg", ".oga", ".opus", ".sph", ".aif", ".aiff", ".au", ".caf"}
+# Files of these kinds are found too, so that they are refused with a cure and not passed over in silence.
+AUDIO_SUFFIXES = READABLE_SUFFIXES | {".m4a", ".mp4", ".aac", ".webm", ".wma", ".amr"}
+MIN_SAMPLE_RATE, MAX_SAMPLE_RATE = 1000, 768_000
+BLOCK_SECONDS = 30.0
+
+
+class Resampler:
+    """Changes the rate of a mono stream. The samples do not depend on how it is cut into chunks."""
+
+    def __init__(self, rate: int, sample_rate: int) -> None:
+        if not MIN_SAMPLE_RATE <= rate <= MAX_SAMPLE_RATE:
+            raise UserError(f"a rate of {rate} Hz; resample to {MIN_SAMPLE_RATE} to {MAX_SAMPLE_RATE} Hz")
+        self._stream = None if rate == sample_rate else soxr.ResampleStream(rate, sample_rate, 1)
+
+    def __call__(self, chunk: np.ndarray, last: bool = False) -> np.ndarray:
+        """Samples (N,) or (N, channels), integer or float, to float32 (M,). `last` empties the filter."""
+        chunk = _mono(chunk)
+        return chunk if self._stream is None else self._stream.resample_chunk(chunk, last)
+
+
+def convert(samples: np.ndarray, rate: int, sample_rate: int) -> np.ndarray:
+    """Samples (N,) or (N, channels) at `rate`, integer or float, to float32 (M,) at `sample_rate`."""
+    return Resampler(rate, sample_rate)(samples, last=True)
+
+
+def read_audio(
+    path: str | Path,
+    sample_rate: int,
+    start: float = 0.0,
+    duration: float | None = None,
+    channel: int | None = None,
+) -> np.ndarray:
+    """A file, or what it holds of a span in seconds, as float32 (N,) with a full scale of 1."""
+    blocks = read_blocks(path, sample_rate, BLOCK_SECONDS, start, duration, channel)
+    return np.concatenate([np.zeros(0, np.float32), *blocks])
+
+
+def read_blocks(
+    path: str | Path,
+    sample_rate: int,
+    seconds: float,
+    start: float = 0.0,
+    duration: float | None = None,
+    channel: int | None = None,
+) -> Iterator[np.ndarray]:
+    """The samples of `read_audio` in blocks of about `seconds`, none of them empty."""
+    with _open(path) as file:
+        if channel is not None and channel >= file.channels:
+            raise UserError(f"no channel {channel} among its {file.channels}; count channels from 0")
+        resample = Resampler(file.samplerate, sample_rate)
+        first = round(start * file.samplerate)
+        if first >= file.frames:
+            return
+        if first:
+            file.seek(first)
+        # The header's length is only an upper bound: the samples that can be decoded count.
+        left = file.frames - first if duration is None else round(duration * file.samplerate)
+        size = max(1, round(seconds * file.samplerate))
+        while left:
+            block = file.read(min(size, left), "float32", always_2d=True)
+            left = left - len(block) if len(block) else 0
+            block = resample(block if channel is None else block[:, channel], last=not left)
+            if len(block):
+                yield block
+
+
+def read_header(path: str | Path) -> tuple[int, float]:
+    """The sample rate, and the length in seconds that the file claims."""
+    with _open(path) as file:
+        return file.samplerate, file.frames / file.samplerate
+
+
+def find_audio(folder: str | Path) -> list[Path]:
+    """The audio files in and below a folder, sorted, without hidden ones such as macOS's `._name.wav`."""
+    found, visited = [], set()
+    for parent, folders, names in os.walk(folder, followlinks=True):
+        visited.add(Path(parent).resolve())
+        folders[:] = sorted(f for f in folders if f[0] != "." and Path(parent, f).resolve() not in visited)
+        found += [Path(parent, name) for name in names if name[0] != "."]
+    return sorted(path for path in found if path.suffix.lower() in AUDIO_SUFFIXES)
+
+
+class _Sequential(soundfile.SoundFile):
+    """soundfile seeks after each read of a seekable file, which garbles MP3 and trips on a wrong length."""
+
+    def seekable(self) -> bool:
+        return False
+
+
+@contextmanager
+def _open(path: str | Path) -> Iterator[soundfile.SoundFile]:
+    """Open a recording, and put its name on any fault that is met while it is open."""
+    try:
+        with Path(path).open("rb") as raw:
+            if not raw.peek(1):
+                raise UserError("an empty file; copy it again or leave it out")
+        with _Sequential(path) as file:
+            yield file
+    except UserError as error:
+        raise UserError(f"{path}: {error}") from None
+    except OSError as error:
+        raise UserError(f"{path}: {error.strerror}; correct the path or leave it out") from None
+    except soundfile.LibsndfileError as error:
+        command = shlex.join(["ffmpeg", "-i", str(path), f"{Path(path).with_suffix('')}-converted.wav"])
+        cause = error.error_string.removeprefix("Error : ").rstrip(".")
+        raise UserError(
+            f"{path}: cannot be decoded ({cause}); copy it again, or convert it: {command}"
+        ) from None
+
+
+def _mono(samples: np.ndarray) -> np.ndarray:
+    samples = np.asarray(samples)
+    kind, bits = samples.dtype.kind, 8 * samples.dtype.itemsize
+    if kind not in "fiu" or (kind != "f" and bits > 32):
+        raise UserError(f"samples of type {samples.dtype}; give floats in [-1, 1], int16 or int32")
+    if samples.ndim not in (1, 2) or (samples.ndim == 2 and samples.shape[1] > max(len(samples), 64)):
+        raise UserError(f"samples of shape {samples.shape}; give (samples,) or (samples, channels)")
+    samples = samples.astype(np.float32, copy=False)
+    if samples.ndim == 2:
+        samples = sum(samples.T[1:], samples[:, 0]) / samples.shape[1]  # much faster than mean(axis=1)
+    if kind != "f":
+        samples = samples / 2 ** (bits - 1) - (kind == "u")
+    if not np.isfinite(samples).all():
+        raise UserError("some samples are NaN or infinite; export the audio again")
+    return np.ascontiguousarray(samples)

@@ -1,0 +1,1 @@
+"""Corpora, manifests, the feature cache and batches."""
