@@ -1,0 +1,113 @@
+"""The acoustic model: normalisation, a front end, recurrent layers and CTC's output layer."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from asrkit.config import DropoutConfig, ModelConfig, PlaceConfig
+from asrkit.models.baseline import Baseline
+from asrkit.models.dropout import NO_DROPOUT, Dropout
+from asrkit.models.frontend import ConvFrontend, SpliceFrontend
+from asrkit.models.lstmp import LSTMP
+
+# About the energy of 16-bit rounding noise. Digital silence lies far below it, and would skew every mean.
+FEATURE_FLOOR = 0.0
+
+
+class AcousticModel(nn.Module):
+    mean: Tensor
+    std: Tensor
+
+    def __init__(
+        self, config: ModelConfig, bins: int, tokens: int, dropout: DropoutConfig | None = None
+    ) -> None:
+        """`config` must have its sizes filled in."""
+        super().__init__()
+        assert config.layers and config.output_dim
+        self.config = config
+        self.register_buffer("mean", torch.zeros(bins))
+        self.register_buffer("std", torch.ones(bins))
+        dim = config.output_dim * (1 + config.bidirectional)
+        self.frontend = (
+            ConvFrontend(bins, dim, config.subsampling, config.channels, config.lookahead)
+            if config.frontend == "conv"
+            else SpliceFrontend(bins, config.subsampling)
+        )
+        self.input_dims = [self.frontend.output_dim] + [dim] * (config.layers - 1)
+        self.layers = nn.ModuleList(
+            _recurrent_layer(config, input_dim, delay, dropout or DropoutConfig())
+            for input_dim, delay in zip(self.input_dims, config.delays or [1] * config.layers, strict=True)
+        )
+        norm = nn.LayerNorm if config.residual else nn.Identity
+        self.norms = nn.ModuleList(norm(size) for size in (*self.input_dims, dim))
+        self.output = nn.Linear(dim, tokens)
+
+    def forward(self, features: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
+        """Fbank (B, T, bins) with lengths (B,) to log-probabilities (B, T', tokens) with their lengths."""
+        return self.classify(self.normalize(features, lengths), lengths)
+
+    def normalize(self, features: Tensor, lengths: Tensor) -> Tensor:
+        """(B, T, bins) with zero mean and unit variance, and zero on padding."""
+        valid = (torch.arange(features.shape[1], device=features.device) < lengths[:, None])[..., None]
+        features, mean = features.clamp_min(FEATURE_FLOOR), self.mean
+        if self.config.normalization == "utterance":
+            mean = (features * valid).sum(1, keepdim=True) / lengths.clamp_min(1)[:, None, None]
+        return (features - mean) / self.std * valid
+
+    def classify(self, normalized: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
+        """The rest of `forward`; training masks the normalised features in between."""
+        lengths = self.output_lengths(lengths)
+        left, right = self.frontend.context
+        empty = normalized.shape[1] == 0
+        return self.run(F.pad(normalized, (0, 0, left, right + empty)), lengths)[0], lengths
+
+    def run(
+        self, padded: Tensor, lengths: Tensor | None = None, states: Sequence[Any] | None = None
+    ) -> tuple[Tensor, list[Any]]:
+        """Normalised frames with the front end's context to (B, T', tokens), and each layer's state."""
+        x, finals = self.frontend(padded), []
+        x = x.float() if self.config.residual else x  # the residual stream is never rounded to bf16
+        for index, layer in enumerate(self.layers):
+            # Time stays first in memory; the transposes are views that cancel the layer's own.
+            y, final = layer(self.norms[index](x).transpose(0, 1), lengths, states and states[index])
+            y = y.transpose(0, 1)
+            x = x + y if self.config.residual and x.shape == y.shape else y
+            finals.append(final)
+        logits = self.output(self.norms[-1](x))
+        return logits.float().log_softmax(-1).transpose(0, 1), finals
+
+    def output_lengths(self, lengths: Tensor) -> Tensor:
+        return (lengths + self.config.subsampling - 1) // self.config.subsampling
+
+    def scale_dropout(self, scale: float) -> None:
+        for layer in self.layers:
+            assert isinstance(layer, LSTMP | Baseline)
+            layer.scale_dropout(scale)
+
+
+def _recurrent_layer(config: ModelConfig, input_dim: int, delay: int, dropout: DropoutConfig) -> nn.Module:
+    def at(place: PlaceConfig, **details: Any) -> Dropout:
+        if place.granularity is None:
+            return NO_DROPOUT
+        return Dropout(dropout.p if place.p is None else place.p, place.granularity, **details)
+
+    assert config.cell_dim and config.output_dim
+    if config.cell != "lstmp":
+        return Baseline(config.cell, input_dim, config.output_dim, config.bidirectional, at(dropout.output))
+    return LSTMP(
+        input_dim,
+        config.cell_dim,
+        output_dim=config.output_dim,
+        recurrent_dim=config.recurrent_dim,
+        bidirectional=config.bidirectional,
+        peepholes=config.peepholes,
+        delay=delay,
+        decay=config.decay,
+        gate_dropout=at(dropout.gates, gates=dropout.gates.which, coupled=dropout.gates.coupled),
+        output_dropout=at(dropout.output),
+        recurrent_dropout=at(dropout.recurrent),
+        backend=config.backend,
+    )

@@ -1,0 +1,55 @@
+"""Dropout masks."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from asrkit.errors import UserError
+
+GRANULARITIES = ("element", "frame", "sequence")
+
+
+@dataclass(frozen=True)
+class Dropout:
+    """Dropout at one place. `p` is the probability of dropping; `gates` and `coupled` apply to gates alone."""
+
+    p: float = 0.0
+    granularity: str = "element"
+    gates: str = "ifo"
+    coupled: bool = False
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.p < 1:
+            raise UserError(f"a dropout probability must lie in [0, 1), not {self.p}")
+        if self.granularity not in GRANULARITIES:
+            raise UserError(
+                f"unknown granularity {self.granularity!r}; choose from {', '.join(GRANULARITIES)}"
+            )
+        if not self.gates or set(self.gates) - set("ifo"):
+            raise UserError(f"gates are named by some of the letters i, f and o, not {self.gates!r}")
+
+
+NO_DROPOUT = Dropout()
+
+
+def scaled_mask(dropout: Dropout, p: float, shape: tuple[int, ...], device: torch.device) -> Tensor:
+    """Factors of 0 or 1 / (1 - p) that broadcast to `shape`, (T, B, ..., units)."""
+    return _uniform(dropout.granularity, shape, device).ge_(p).div_(1 - p)
+
+
+def gate_mask(dropout: Dropout, keep: Tensor, shape: tuple[int, ...]) -> Tensor:
+    """Factors of 0 or 1 that broadcast to `shape`, (T, B, G, 3, C), given the chances `keep` (3,).
+
+    They are never rescaled: a forget gate above 1 lets the cell grow without bound.
+    """
+    u = _uniform(dropout.granularity, shape, keep.device)
+    if dropout.coupled:
+        u[..., 1, :] = 1 - u[..., 0, :]
+    return u.le_(keep[:, None])
+
+
+def _uniform(granularity: str, shape: tuple[int, ...], device: torch.device) -> Tensor:
+    frames, *middle, units = shape
+    frames, units = 1 if granularity == "sequence" else frames, 1 if granularity == "frame" else units
+    return torch.rand(frames, *middle, units, device=device, dtype=torch.float32)

@@ -1,0 +1,46 @@
+"""From fbank frames to the fewer, wider frames that the recurrent layers take.
+
+Neither front end pads in time: output frame j depends on `context` frames to the left and right of input frame
+j * subsampling, and the caller supplies them. So padding never leaks, and a stream needs only a buffer.
+"""
+
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+
+class ConvFrontend(nn.Module):
+    """Two convolutions over time and frequency, each pooled in frequency, then one over time."""
+
+    def __init__(self, bins: int, dim: int, subsampling: int, channels: int, lookahead: int) -> None:
+        super().__init__()
+        width, self.taps, self.output_dim = subsampling + 2, lookahead + 2, dim
+        self.context = (width // 2 + 2 * subsampling, (width - 1) // 2 + (1 + lookahead) * subsampling)
+        self.first = nn.Conv2d(1, channels, (width, 5), stride=(subsampling, 2), padding=(0, 2))
+        self.second = nn.Conv2d(channels, channels, 3, padding=(0, 1))
+        self.linear = nn.Linear(self.taps * ((bins + 1) // 8) * channels, dim)
+
+    def forward(self, features: Tensor) -> Tensor:
+        """(B, left + T + right, bins) to (ceil(T / subsampling), B, dim)."""
+        x = features[..., None].permute(0, 3, 1, 2)  # channels last
+        for conv in (self.first, self.second):
+            x = F.relu(F.max_pool2d(conv(x), (1, 2)))
+        return self.linear(_splice(x.permute(2, 0, 3, 1).flatten(2), self.taps, 1))
+
+
+class SpliceFrontend(nn.Module):
+    """Each kept frame with two neighbours on either side, as in the paper."""
+
+    context = (2, 2)
+
+    def __init__(self, bins: int, subsampling: int) -> None:
+        super().__init__()
+        self.subsampling, self.output_dim = subsampling, 5 * bins
+
+    def forward(self, features: Tensor) -> Tensor:
+        """(B, 2 + T + 2, bins) to (ceil(T / subsampling), B, 5 * bins)."""
+        return _splice(features.transpose(0, 1), 5, self.subsampling)
+
+
+def _splice(x: Tensor, width: int, stride: int) -> Tensor:
+    """(T, B, N) to (T', B, width * N), earliest frame first."""
+    return x.unfold(0, width, stride).transpose(2, 3).flatten(2)

@@ -1,0 +1,136 @@
+"""All of a fused LSTMP layer that lies outside the time loops, for the CPU and the GPU alike."""
+
+from typing import Any, Protocol
+
+import torch
+from torch import Tensor
+from torch.autograd.function import once_differentiable
+
+from asrkit.ops.types import Masks, State, Tape, Weights
+
+
+class Loops(Protocol):
+    """A back end. Matrices and the tape come in the products' type, float32 or bfloat16; vectors in float32."""
+
+    def forward_loop(
+        self,
+        tape: Tape,
+        output: Tensor,
+        lengths: Tensor,
+        weights: Weights,
+        masks: Masks,
+        state: State,
+        decay: float,
+    ) -> State:
+        """Fill the tape and the first R columns of `output` (T, B, G, P); return the final state.
+
+        `tape.gates` arrives without the bias. `lengths` (B,) is int32 and may hold zeros.
+        """
+
+    def backward_loop(
+        self,
+        tape: Tape,
+        d_hidden: Tensor,
+        d_output: Tensor,
+        lengths: Tensor,
+        weights: Weights,
+        masks: Masks,
+        state: State,
+        d_final: State,
+        decay: float,
+    ) -> tuple[State, Tensor]:
+        """Overwrite `tape.gates` with its gradient, and add the recurrence's share to `d_output[..., :R]`.
+
+        `d_hidden` (T, B, G, C) is what comes through the other P - R outputs. Returns the gradient of the
+        initial `state`, and float32 partial sums (N, G, 7, C) of those of the four biases and three peepholes.
+        """
+
+
+def recurrence(
+    loops: Loops, x: Tensor, lengths: Tensor, weights: Weights, masks: Masks, state: State, decay: float
+) -> tuple[Tensor, State]:
+    """The same as `reference.recurrence`, on the given time loops."""
+    device = x.device.type
+    mixed = torch.is_autocast_enabled(device) and torch.get_autocast_dtype(device) == torch.bfloat16
+    dtype = torch.bfloat16 if mixed else torch.float32
+    with torch.autocast(device, enabled=False):
+        y, *final = _Layer.apply(loops, lengths, masks, decay, dtype, x, *state, *weights)
+    return y, State(*final)
+
+
+class _Layer(torch.autograd.Function):
+    @staticmethod
+    def forward(
+        ctx: Any,
+        loops: Loops,
+        lengths: Tensor,
+        masks: Masks,
+        decay: float,
+        dtype: torch.dtype,
+        *inputs: Tensor,
+    ) -> tuple[Tensor, ...]:
+        x, cell, recurrent, *parameters = inputs
+        x = x.to(dtype).contiguous()
+        state = State(cell.contiguous(), recurrent.contiguous())
+        w = Weights(*parameters)
+        w = w._replace(
+            input=w.input.to(dtype), recurrent=w.recurrent.to(dtype), projection=w.projection.to(dtype)
+        )
+        valid = (torch.arange(len(x), device=x.device)[:, None] < lengths)[..., None, None]
+        ctx.tape, output, final = _run_forward(loops, x, lengths, w, masks, state, decay)
+        size = w.recurrent.shape[2]
+        rest = _by_direction(ctx.tape.hidden) @ w.projection[:, size:].mT
+        rest = rest.transpose(0, 1).unflatten(0, x.shape[:2])
+        output[..., size:] = (rest + w.projection_bias[:, size:]) * valid
+        ctx.save_for_backward(x, *state, *w)
+        ctx.call = loops, lengths, masks, decay, valid
+        return output, *final
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, d_y: Tensor, d_cell: Tensor, d_recurrent: Tensor) -> tuple[Tensor | None, ...]:
+        loops, lengths, masks, decay, valid = ctx.call
+        x, cell, recurrent, *parameters = ctx.saved_tensors
+        w, state = Weights(*parameters), State(cell, recurrent)
+        # The loop overwrites the tape, so a second backward pass has to make it again.
+        tape, ctx.tape = ctx.tape or _run_forward(loops, x, lengths, w, masks, state, decay)[0], None
+        size = w.recurrent.shape[2]
+        d_output = torch.where(valid, d_y, 0).contiguous()
+        d_hidden = torch.empty_like(tape.hidden)
+        _by_direction(d_hidden).copy_(_by_direction(d_output)[..., size:] @ w.projection[:, size:])
+        d_final = State(d_cell.contiguous(), d_recurrent.contiguous())
+        d_state, sums = loops.backward_loop(
+            tape, d_hidden, d_output, lengths, w, masks, state, d_final, decay
+        )
+        sums = sums.sum(0)
+        d_gates = tape.gates.flatten(0, 1).flatten(1)
+        d_weights = Weights(
+            input=(d_gates.T @ x.flatten(0, 1)).view_as(w.input),
+            recurrent=_by_direction(tape.gates).mT @ _by_direction(tape.fed),
+            bias=sums[:, :4].flatten(1),
+            peepholes=sums[:, 4:],
+            projection=_by_direction(d_output).mT @ _by_direction(tape.hidden),
+            projection_bias=d_output.sum((0, 1), dtype=torch.float32),
+        )
+        d_x = (d_gates @ w.input.flatten(0, 1)).view_as(x) if ctx.needs_input_grad[5] else None
+        return None, None, None, None, None, d_x, *d_state, *d_weights
+
+
+def _run_forward(
+    loops: Loops, x: Tensor, lengths: Tensor, w: Weights, masks: Masks, state: State, decay: float
+) -> tuple[Tape, Tensor, State]:
+    directions, output_dim, cell_dim = w.projection.shape
+    rows = (*x.shape[:2], directions)
+    tape = Tape(
+        gates=(x @ w.input.flatten(0, 1).T).view(*rows, 4 * cell_dim),
+        cells=x.new_empty(*rows, cell_dim, dtype=torch.float32),
+        hidden=x.new_empty(*rows, cell_dim),
+        fed=x.new_empty(*rows, w.recurrent.shape[2]),
+    )
+    output = x.new_empty(*rows, output_dim)
+    return tape, output, loops.forward_loop(tape, output, lengths, w, masks, state, decay)
+
+
+def _by_direction(tensor: Tensor) -> Tensor:
+    """A (G, T * B, N) view of (T, B, G, N)."""
+    return tensor.flatten(0, 1).transpose(0, 1)
