@@ -1,0 +1,221 @@
+"""The feature cache: a file for each utterance, named after its audio's content and the settings.
+
+A file appears whole or not at all, and any process would write the same bytes, so there are no locks.
+"""
+
+import hashlib
+import json
+import logging
+import struct
+import time
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from multiprocessing.pool import ThreadPool
+from pathlib import Path
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+import torch
+
+from asrkit.audio import read_audio, read_header
+from asrkit.data.utterance import Utterance
+from asrkit.errors import UserError
+from asrkit.features import Fbank
+from asrkit.files import atomic, cache_dir, write_text
+
+log = logging.getLogger(__name__)
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+FORMAT_VERSION = 1  # raise it with any change to the files, or to what read_audio or Fbank computes
+HEADER = struct.Struct("<qq16s")  # samples, frames and the samples' digest; then (frames, bins) values
+MAX_SECONDS = 600
+END_TOLERANCE = 0.2  # seconds by which a segment may overshoot its recording, as MP3's padding makes it
+ROUNDING = 0.0101  # a segment that ends this near its recording's end runs to the end
+CLOCK_TICK_NS = 2 * 10**9  # of the coarsest file system
+
+
+class Recording(NamedTuple):
+    digest: str  # of the file's bytes
+    sample_rate: int
+    seconds: float  # as the header claims
+
+
+class Entry(NamedTuple):
+    file: str
+    frames: int
+    recording: str  # the digest of the audio file
+    sound: bytes  # the digest of the samples, which is the same in any lossless format; empty for silence
+
+
+@dataclass(frozen=True)
+class SpeechSet:
+    """Utterances, with normalised text and true durations, and their features on disk."""
+
+    utterances: list[Utterance]
+    entries: list[Entry]
+    bins: int
+    dtype: str
+
+    def __len__(self) -> int:
+        return len(self.utterances)
+
+    def features(self, index: int) -> np.ndarray:
+        """(T, bins)"""
+        return np.fromfile(self.entries[index].file, self.dtype, offset=HEADER.size).reshape(-1, self.bins)
+
+    def select(self, indices: Sequence[int]) -> "SpeechSet":
+        utterances, entries = [self.utterances[i] for i in indices], [self.entries[i] for i in indices]
+        return SpeechSet(utterances, entries, self.bins, self.dtype)
+
+    @cached_property
+    def frames(self) -> np.ndarray:
+        return np.array([entry.frames for entry in self.entries], np.int64)
+
+    @cached_property
+    def seconds(self) -> np.ndarray:
+        return np.array([utterance.duration for utterance in self.utterances], np.float64)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Changes with the ids, texts and audio, but not with where the files are."""
+        return _digest(
+            (u.id, u.text, entry.recording, round(u.start, 3), entry.frames, u.channel)
+            for u, entry in zip(self.utterances, self.entries, strict=True)
+        )
+
+
+def scan_recordings(utterances: Iterable[Utterance]) -> dict[str, Recording | UserError]:
+    """Each file's digest and header, or its fault. They are read again only if some file has been touched."""
+    paths = sorted({utterance.audio for utterance in utterances})
+    started, stamps = time.time_ns(), [_stamp(path) for path in paths]
+    index = _folder() / "recordings" / f"{_digest(zip(paths, stamps, strict=True))}.json"
+    with suppress(FileNotFoundError, json.JSONDecodeError):
+        return {
+            path: Recording(*row) for path, row in zip(paths, json.loads(index.read_bytes()), strict=True)
+        }
+    recordings = _map(_scan, paths, "reading recordings")
+    # A file written just now could change again without a change of its times.
+    settled = all(stamp and stamp[-1] < started - CLOCK_TICK_NS for stamp in stamps)
+    if settled and all(isinstance(recording, Recording) for recording in recordings):
+        write_text(index, json.dumps(recordings))
+    return dict(zip(paths, recordings, strict=True))
+
+
+def build_set(
+    utterances: list[Utterance],
+    recordings: dict[str, Recording | UserError],
+    sample_rate: int,
+    bins: int,
+    dtype: str,
+) -> tuple[SpeechSet, list[str]]:
+    """Compute the features that the cache lacks. Returns the usable utterances, and the others' faults."""
+    fbank, folder = Fbank(sample_rate, bins), _folder() / f"{sample_rate}-{bins}-{dtype}"
+
+    def load(utterance: Utterance) -> tuple[Utterance, Entry]:
+        recording = recordings[utterance.audio]
+        if isinstance(recording, UserError):
+            raise UserError(str(recording))
+        start, duration = utterance.start, _duration_to_read(utterance, recording.seconds)
+        key = _digest([(recording.digest, float(start), duration, utterance.channel)])
+        file = folder / key[:2] / key[2:]
+        if not (header := _read_header(file, bins * np.dtype(dtype).itemsize)):
+            samples = read_audio(
+                utterance.audio, sample_rate, start, duration or MAX_SECONDS + 1, utterance.channel
+            )
+            _check_length(utterance, len(samples) / sample_rate, duration)
+            header = _write(file, samples, fbank(torch.from_numpy(samples)).numpy().astype(dtype))
+        count, frames, sound = header
+        entry = Entry(str(file), frames, recording.digest, sound if any(sound) else b"")
+        return utterance._replace(duration=count / sample_rate), entry
+
+    results = _map(load, utterances, "computing features")
+    faults = [f"{u.id}: {r}" for u, r in zip(utterances, results, strict=True) if isinstance(r, UserError)]
+    usable = [result for result in results if not isinstance(result, UserError)]
+    return SpeechSet([pair[0] for pair in usable], [pair[1] for pair in usable], bins, dtype), faults
+
+
+def _duration_to_read(utterance: Utterance, recorded: float) -> float | None:
+    """None for the rest of the recording, so that a rounded duration gives the same features as none."""
+    if utterance.duration is None:
+        return None
+    overshoot = utterance.start + utterance.duration - recorded
+    return None if -ROUNDING < overshoot <= END_TOLERANCE else min(utterance.duration, MAX_SECONDS + 1)
+
+
+def _check_length(utterance: Utterance, seconds: float, expected: float | None) -> None:
+    if seconds > MAX_SECONDS:
+        raise UserError(f"{utterance.audio}: longer than {MAX_SECONDS} s; cut it into segments")
+    if not seconds and not utterance.start:
+        raise UserError(f"{utterance.audio}: holds no samples; record it again or leave it out")
+    if not seconds or (expected and expected - seconds > END_TOLERANCE):
+        span = f"{utterance.start:g} s" + (f" for {utterance.duration:g} s" if utterance.duration else "")
+        raise UserError(f"{utterance.audio}: the segment from {span} runs past the end; correct its times")
+
+
+def _read_header(file: Path, frame_bytes: int) -> tuple[int, int, bytes] | None:
+    """None if the file is missing, or was cut short by a power cut."""
+    with suppress(FileNotFoundError, struct.error), file.open("rb", buffering=0) as stream:
+        count, frames, sound = HEADER.unpack(stream.read(HEADER.size))
+        if count and stream.seek(0, 2) == HEADER.size + frames * frame_bytes:
+            return count, frames, sound
+    return None
+
+
+def _write(file: Path, samples: np.ndarray, features: np.ndarray) -> tuple[int, int, bytes]:
+    header = len(samples), len(features), hashlib.sha256(samples.data).digest()[:16] if samples.any() else b""
+    with atomic(file) as partial:
+        partial.write_bytes(HEADER.pack(*header) + features.tobytes())
+    return header
+
+
+def _scan(path: str) -> Recording:
+    header = read_header(path)
+    with Path(path).open("rb") as stream:
+        return Recording(hashlib.file_digest(stream, "sha256").hexdigest()[:32], *header)
+
+
+def _stamp(path: str) -> tuple[int, ...]:
+    """What any change to a file changes. Unlike the time of modification, the last cannot be set back."""
+    try:
+        status = Path(path).stat()
+    except OSError:
+        return ()
+    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def _map(function: Callable[[Item], Result], items: list[Item], activity: str) -> list[Result | UserError]:
+    """Each item's result or fault, on all of torch's cores. Decoding, hashing and torch release the GIL."""
+
+    def attempt(item: Item) -> Result | UserError:
+        try:
+            return function(item)
+        except UserError as error:
+            return UserError(str(error))  # without the traceback, which holds the samples
+
+    results: list[Result | UserError] = []
+    threads, reported = torch.get_num_threads(), time.monotonic()
+    torch.set_num_threads(1)
+    try:
+        with ThreadPool(threads) as pool:
+            for result in pool.imap(attempt, items, chunksize=16):
+                results.append(result)
+                if time.monotonic() > reported + 15:
+                    reported = time.monotonic()
+                    log.info("%s: %d of %d", activity, len(results), len(items))
+    finally:
+        torch.set_num_threads(threads)
+    return results
+
+
+def _digest(rows: Iterable[tuple]) -> str:
+    digest = hashlib.sha256()
+    for row in rows:
+        digest.update(ascii(row).encode())
+    return digest.hexdigest()[:32]
+
+
+def _folder() -> Path:
+    return cache_dir().absolute() / f"features-v{FORMAT_VERSION}"
