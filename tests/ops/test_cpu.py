@@ -1,0 +1,129 @@
+import os
+import platform
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+
+import pytest
+import torch
+
+from asrkit.ops import cpu, fused, reference
+from asrkit.ops.types import Masks, State, Weights
+
+recurrence = partial(fused.recurrence, cpu)
+
+# frames, batch, directions, input, cell, output and recurrent size
+SHAPES = [
+    (1, 1, 1, 1, 1, 1, 1),
+    (7, 3, 2, 5, 13, 7, 3),
+    (9, 7, 1, 33, 70, 35, 35),
+    (5, 53, 2, 16, 32, 16, 8),
+    (21, 14, 2, 40, 131, 90, 67),
+]
+# Which of the axes (T, B, G, units) the masks have.
+MASK_AXES = {"element": (1, 1, 1, 1), "frame": (1, 1, 1, 0), "sequence": (0, 1, 1, 1), "none": (0, 0, 0, 0)}
+
+
+@pytest.fixture(autouse=True)
+def three_threads():
+    before = torch.get_num_threads()
+    torch.set_num_threads(3)
+    yield
+    torch.set_num_threads(before)
+
+
+def problem(shape, masks="frame"):
+    T, B, G, D, C, P, R = shape
+    generator = torch.Generator().manual_seed(sum(shape))
+
+    def normal(*size):
+        return torch.randn(size, generator=generator)
+
+    def mask(*middle, units):
+        *rows, units = (n if has else 1 for n, has in zip((T, B, G, units), MASK_AXES[masks], strict=True))
+        return (normal(*rows, *middle, units) > -1) * 0.9
+
+    lengths = torch.randint(T + 1, (B,), generator=generator, dtype=torch.int32)
+    lengths[B // 2] = T
+    sizes = [(4 * C, D), (4 * C, R), (4 * C,), (3, C), (P, C), (P,)]
+    weights = Weights(*(normal(G, *size) / size[-1] ** 0.5 for size in sizes))
+    state = State(normal(B, G, C), normal(B, G, R))
+    return normal(T, B, D), lengths, weights, Masks(mask(3, units=C), mask(units=R)), state
+
+
+def results(function, x, lengths, weights, masks, state, passes=1):
+    """Outputs, final state and every gradient."""
+    x, *leaves = (tensor.clone().requires_grad_() for tensor in (x, *weights, *state))
+    y, final = function(x, lengths, Weights(*leaves[:6]), masks, State(*leaves[6:]), 0.9)
+    outputs = [y.float(), *final]
+    loss = sum((part * torch.arange(part.numel()).view_as(part).cos()).sum() for part in outputs)
+    for _ in range(passes):
+        gradients = torch.autograd.grad(loss, [x, *leaves], retain_graph=True)
+    return [*outputs, *gradients]
+
+
+def assert_near(actual, expected, tolerance):
+    for ours, theirs in zip(actual, expected, strict=True):
+        torch.testing.assert_close(ours, theirs, rtol=0, atol=tolerance * max(theirs.abs().max().item(), 1))
+
+
+@pytest.mark.parametrize("masks", MASK_AXES)
+@pytest.mark.parametrize("shape", SHAPES, ids=str)
+def test_matches_reference(shape, masks):
+    inputs = problem(shape, masks)
+    assert_near(results(recurrence, *inputs), results(reference.recurrence, *inputs), 1e-5)
+
+
+@pytest.mark.parametrize("shape", SHAPES, ids=str)
+def test_bfloat16_matches_reference_to_its_rounding(shape):
+    inputs = problem(shape)
+    with torch.autocast("cpu", torch.bfloat16):
+        actual = results(recurrence, *inputs)
+    assert_near(actual, results(reference.recurrence, *inputs), 3e-2)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+@pytest.mark.parametrize(
+    "sizes", [(1, 1, 1), (5, 0, 3), (97, 33, 65), (7, 1100, 530), (200, 531, 17)], ids=str
+)
+def test_product_is_exact_on_small_integers_in_any_layout(sizes, dtype):
+    M, K, N = sizes
+    torch.manual_seed(0)
+    a, b = torch.randint(-3, 4, (2, M, K)).to(dtype), torch.randint(-3, 4, (2, K, N)).to(dtype)
+
+    def layouts(tensor):
+        amid_nan = torch.nn.functional.pad(tensor, (1, 2), value=torch.nan)[..., 1:-2]
+        return tensor, tensor.mT.contiguous().mT, amid_nan, torch.stack([tensor, tensor], -1)[..., 0]
+
+    for left in layouts(a):
+        for right in layouts(b):
+            out = torch.full((2, M, N + 1), 0.5)
+            cpu.product(left, right, out[..., :N])
+            assert torch.equal(out[..., :N], a.float() @ b.float())
+            assert (out[..., N] == 0.5).all()
+
+
+def test_same_bits_in_a_second_backward_pass_and_from_several_threads():
+    inputs = problem(SHAPES[-1])
+    expected = results(recurrence, *inputs)
+    with ThreadPoolExecutor(3, initializer=torch.set_num_threads, initargs=[3]) as pool:
+        for actual in pool.map(lambda passes: results(recurrence, *inputs, passes), [1, 2, 1, 2]):
+            assert_near(actual, expected, 0)
+
+
+@pytest.mark.parametrize("mixed", [False, True])
+def test_nan_reaches_its_own_utterance_alone(mixed):
+    x, lengths, *rest = problem(SHAPES[1])
+    x[2, 1, 0] = torch.nan
+    with torch.autocast("cpu", torch.bfloat16, enabled=mixed):
+        y, *_, d_bias, _, _, _, _, _ = results(recurrence, x, lengths, *rest)
+    assert y[2:, 1, 0].isnan().all() and y[:3, 1, 1].isnan().all() and d_bias.isnan().any()
+    assert y[:, [0, 2]].isfinite().all()
+
+
+def test_saturated_gates_stay_finite():
+    x, *rest = problem(SHAPES[1])
+    assert_near(
+        results(recurrence, x * 1e6, *rest)[:3], results(reference.recurrence, x * 1e6, *rest)[:3], 1e-5
+    )
