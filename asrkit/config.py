@@ -1,6 +1,7 @@
 """Every setting, with its default. `None` means that the value is chosen to fit the data."""
 
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 
@@ -61,9 +62,9 @@ class GatesConfig(PlaceConfig):
 
 @dataclass
 class DropoutConfig:
-    name: str = "none"
+    name: str = "custom"
     p: float = 0.1  # the peak probability of dropping
-    schedule: Any = "kaldi"  # constant, or a list of [fraction of training, fraction of the peak]
+    schedule: Any = "kaldi"  # constant, or Kaldi's points as a list: [0, 0@0.2, 1@0.5, 0]
     gates: GatesConfig = field(default_factory=GatesConfig)
     output: PlaceConfig = field(default_factory=PlaceConfig)
     recurrent: PlaceConfig = field(default_factory=PlaceConfig)
@@ -71,7 +72,7 @@ class DropoutConfig:
 
 @dataclass
 class AugmentConfig:
-    name: str = "none"
+    name: str = "custom"
     speed: float = 0.0  # the largest relative change of tempo
     warp: float = 0.0  # the largest relative stretch of the frequency axis
     gain: float = 0.0  # the largest change of level, in decibels
@@ -144,8 +145,33 @@ class Config:
     decoder: DecoderConfig = field(default_factory=DecoderConfig)
 
 
+@dataclass
+class NewDataConfig:
+    test: Any = None  # as in DataConfig; the run's own sets by default
+
+
+@dataclass
+class DecodeConfig:
+    """The settings of `asrkit.decode`. The decoder and the LM start as the run's own."""
+
+    run_dir: str | None = None
+    corpus_dir: str | None = None  # the run's own by default
+    device: str = "auto"
+    save: bool = False  # make this decoder and LM the ones in model/
+    data: NewDataConfig = field(default_factory=NewDataConfig)
+    lm: LMConfig = field(default_factory=LMConfig)
+    decoder: DecoderConfig = field(default_factory=DecoderConfig)
+
+
+DECODER_WEIGHTS = ("lm_weight", "word_bonus", "blank_penalty", "oov_penalty")
 # Settings that say where or how fast a run happens, not what it computes.
 INCIDENTAL_KEYS = ("run_dir", "corpus_dir", "stop_after", "trainer.threads", "trainer.device")
+
+
+def as_paths(setting: Any) -> list[Path]:
+    """The paths of a setting that takes none, one or a list."""
+    values = setting if isinstance(setting, list | tuple) else [] if setting is None else [setting]
+    return [Path(str(value)).expanduser() for value in values]
 
 
 def flatten(settings: dict[str, Any], prefix: str = "") -> dict[str, Any]:

@@ -1,0 +1,83 @@
+"""Speed perturbation, frequency warping, gain and SpecAugment, all on fbank features.
+
+The random choices are made on the host, keyed by seed, epoch and utterance, and applied on the device.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from asrkit.config import AugmentConfig
+from asrkit.features import FRAMES_PER_SECOND
+
+RAMP = 0.2  # the fraction of training over which masks grow to their full width
+
+
+class Augmentation(NamedTuple):
+    """One batch's choices. T is the padded length after the change of tempo."""
+
+    lengths: Tensor  # (B,)
+    source_frames: Tensor  # (B, T): the original frame that each new one copies
+    source_bins: Tensor  # (B, bins): the fractional bin that each new one reads
+    gain: Tensor  # (B,): added to the log energies
+    frames_kept: Tensor  # (B, T)
+    bins_kept: Tensor  # (B, bins)
+
+    def distort(self, features: Tensor) -> Tensor:
+        """Change the tempo, frequency axis and level of (B, T_original, bins), to (B, T, bins)."""
+        batch, frames, bins = features.shape
+        rows = self.source_frames + frames * torch.arange(batch, device=features.device)[:, None]
+        stretched = features.flatten(0, 1).index_select(0, rows.flatten()).view(batch, -1, bins).float()
+        distance = torch.arange(bins, device=features.device)[:, None] - self.source_bins[:, None]
+        return torch.baddbmm(self.gain[:, None, None], stretched, (1 - distance.abs()).clamp_min(0))
+
+    def mask(self, normalized: Tensor) -> Tensor:
+        """SpecAugment on (B, T, bins), whose mean is zero."""
+        return normalized * self.frames_kept[:, :, None] * self.bins_kept[:, None]
+
+
+def perturbed_frames(config: AugmentConfig, frames: np.ndarray, seed: int, epoch: int) -> np.ndarray:
+    """Every utterance's length in this epoch."""
+    tempo = np.random.default_rng([seed, epoch, 1]).uniform(1 - config.speed, 1 + config.speed, len(frames))
+    return np.ceil(frames / tempo).astype(np.int64)
+
+
+def draw_augmentation(
+    config: AugmentConfig,
+    keys: list[tuple[int, ...]],
+    frames: np.ndarray,
+    new_frames: np.ndarray,
+    bins: int,
+    progress: float,
+) -> Augmentation:
+    """The choices for utterances with these random `keys`, whose lengths go from `frames` to `new_frames`."""
+    longest, strength = int(new_frames.max()), min(progress / RAMP, 1.0)
+    source_frames = ((np.arange(longest) + 0.5) * (frames / new_frames)[:, None]).astype(np.int64)
+    frames_kept, bins_kept = np.ones((len(keys), longest), np.float32), np.ones((len(keys), bins), np.float32)
+    warp, gain = np.zeros((2, len(keys)), np.float32)
+    for row, (key, length) in enumerate(zip(keys, new_frames, strict=True)):
+        rng = np.random.default_rng(key)
+        warp[row], gain[row] = rng.uniform(-1, 1, 2)
+        time_masks = int(config.time_masks * length / FRAMES_PER_SECOND + rng.random())
+        _cut(frames_kept[row, :length], time_masks, config.time_width * strength, rng)
+        _cut(bins_kept[row], config.frequency_masks, config.frequency_width * strength, rng)
+    source_bins = np.arange(bins, dtype=np.float32) * (1 + config.warp * warp[:, None])
+    arrays = (
+        new_frames,
+        np.minimum(source_frames, frames[:, None] - 1),
+        np.minimum(source_bins, bins - 1),
+        gain * (config.gain * math.log(10) / 10),
+        frames_kept,
+        bins_kept,
+    )
+    return Augmentation(*map(torch.from_numpy, arrays))
+
+
+def _cut(kept: np.ndarray, count: int, widest: float, rng: np.random.Generator) -> None:
+    for size, place in rng.random((count, 2)).tolist():
+        width = min(int(size * (widest + 1)), len(kept))
+        start = int(place * (len(kept) - width + 1))
+        kept[start : start + width] = 0

@@ -1,0 +1,15 @@
+"""The CTC loss, in float32, with the blank at 0."""
+
+from importlib.util import find_spec
+
+import torch.nn.functional as F
+from torch import Tensor
+
+
+def ctc_loss(log_probs: Tensor, lengths: Tensor, labels: Tensor, label_lengths: Tensor) -> Tensor:
+    """Each utterance's loss (B,), from log-softmax outputs (B, T, V) and labels (B, U); infinite if too short."""
+    if log_probs.is_cuda and find_spec("triton"):
+        from asrkit.ops.ctc_triton import TritonCtc
+
+        return TritonCtc.apply(log_probs, lengths, labels, label_lengths)
+    return F.ctc_loss(log_probs.transpose(0, 1), labels, lengths, label_lengths, reduction="none")

@@ -1,0 +1,91 @@
+"""Where a run computes: its device, precision, threads and, under torchrun, its rank."""
+
+import os
+import platform
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import timedelta
+from pathlib import Path
+from typing import TypeVar
+
+import torch
+import torch.distributed as dist
+from torch import Tensor
+
+from asrkit.config import TrainerConfig
+from asrkit.errors import UserError
+
+T = TypeVar("T")
+
+# Ranks wait this long for the first one to download and prepare a corpus. A dead rank is noticed at once.
+RANK_TIMEOUT = timedelta(hours=24)
+
+
+@dataclass(frozen=True)
+class Hardware:
+    device: torch.device
+    rank: int = 0
+    ranks: int = 1
+
+    def best_precision(self) -> str:
+        if self.device.type == "cuda":
+            return "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp32"
+        return "bf16" if torch.cpu._is_avx512_bf16_supported() else "fp32"
+
+    def describe(self) -> str:
+        if self.device.type == "cuda":
+            name = torch.cuda.get_device_name(self.device)
+        else:
+            cpuinfo = Path("/proc/cpuinfo")
+            model = re.search(r"model name\s*: (.*)", cpuinfo.read_text() if cpuinfo.exists() else "")
+            name = f"{model[1] if model else platform.machine()}, {torch.get_num_threads()} thread(s)"
+        return name if self.ranks == 1 else f"{self.ranks} ranks of {name}"
+
+    def send(self, tensor: Tensor) -> Tensor:
+        """Copy to the device without making the host wait for it."""
+        return (
+            tensor.pin_memory().to(self.device, non_blocking=True) if self.device.type == "cuda" else tensor
+        )
+
+    def sum(self, tensor: Tensor) -> Tensor:
+        if self.ranks > 1:
+            dist.all_reduce(tensor)
+        return tensor
+
+    def gather(self, value: T) -> list[T]:
+        """Every rank's value, on every rank. It also makes them wait for each other."""
+        values = [value] * self.ranks
+        if self.ranks > 1:
+            dist.all_gather_object(values, value)
+        return values
+
+    @contextmanager
+    def first_rank_first(self) -> Iterator[None]:
+        """The other ranks enter when the first has left, and so find its work in the caches."""
+        if self.rank:
+            self.gather(None)
+        yield
+        if not self.rank:
+            self.gather(None)
+
+
+@contextmanager
+def claim_hardware(config: TrainerConfig) -> Iterator[Hardware]:
+    if config.threads:
+        torch.set_num_threads(config.threads)
+    if config.device == "cuda" and not torch.cuda.is_available():
+        raise UserError("trainer.device=cuda, but torch finds no GPU; use trainer.device=auto")
+    device = torch.device("cpu")
+    if config.device != "cpu" and torch.cuda.is_available():
+        device = torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)))
+        torch.cuda.set_device(device)
+    if not dist.is_torchelastic_launched():
+        yield Hardware(device)
+        return
+    dist.init_process_group("nccl" if device.type == "cuda" else "gloo", timeout=RANK_TIMEOUT)
+    try:
+        yield Hardware(device, dist.get_rank(), dist.get_world_size())
+    finally:
+        dist.destroy_process_group()

@@ -1,0 +1,81 @@
+"""What the user sees of training: a progress bar, the log, metrics.jsonl and TensorBoard."""
+
+import json
+import logging
+import sys
+import time
+from datetime import timedelta
+from pathlib import Path
+from typing import Any
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
+from torch.utils.tensorboard import SummaryWriter
+
+from asrkit.config import flatten
+from asrkit.files import write_text
+from asrkit.training.evaluation import Evaluation
+
+log = logging.getLogger(__name__)
+
+SECONDS_BETWEEN_LINES = 60
+SAMPLE_CHARACTERS = 100
+
+
+class Monitor:
+    def __init__(self, run_dir: Path, epochs: int, unit: str, done: float, step: int) -> None:
+        """`done` and `step` say where this process takes over."""
+        self.run_dir, self.epochs, self.unit = run_dir, epochs, unit
+        self.start, self.start_time = done, time.monotonic()
+        self.line_time = self.start_time
+        self.board = SummaryWriter(str(run_dir / "tensorboard"), purge_step=step + 1)
+        columns = TextColumn("{task.description}"), BarColumn(), TaskProgressColumn()
+        self.bar = Progress(*columns, console=Console(stderr=True), transient=True)
+        self.task = self.bar.add_task("", total=1.0, completed=done)
+
+    def advance(self, done: float) -> None:
+        status = (
+            f"epoch {min(int(done * self.epochs) + 1, self.epochs)}/{self.epochs}, {self._time_left(done)}"
+        )
+        if sys.stderr.isatty():
+            self.bar.update(self.task, completed=done, description=status)
+            self.bar.start()
+        elif time.monotonic() - self.line_time > SECONDS_BETWEEN_LINES:
+            self.line_time = time.monotonic()
+            log.info("%s (%.0f%% done)", status, 100 * done)
+
+    def end_epoch(self, history: list[dict[str, Any]], dev: Evaluation) -> None:
+        self._hide_bar()
+        row, self.line_time = history[-1], time.monotonic()
+        rates = f"PER {dev.wer:.2f}" if self.unit == "phone" else f"WER {dev.wer:.2f} CER {dev.cer:.2f}"
+        dropout = " ".join(f"{place} {p:.3f}" for place, p in row["dropout"].items()) or "0"
+        log.info(
+            f"epoch {row['epoch']}/{self.epochs}: loss {row['train_loss']:.3f}, dev loss {dev.loss:.3f} "
+            f"{rates}, blanks {dev.blank_rate:.0%}, p {dropout}, {self._time_left(row['progress'])}"
+        )
+        silent = not any(dev.hypotheses)
+        if silent or row["epoch"] == self.epochs or (row["epoch"] - 1) % max(self.epochs // 10, 1) == 0:
+            sample = row["epoch"] * 7919 % len(dev.references)
+            log.info("  ref: %s", dev.references[sample][:SAMPLE_CHARACTERS])
+            log.info("  hyp: %s", dev.hypotheses[sample][:SAMPLE_CHARACTERS])
+        if silent:
+            log.warning(
+                "  Only blanks come out. That is how CTC begins; if it lasts, train for more epochs, "
+                "lower the learning rate, or check that the transcripts match the audio."
+            )
+        write_text(self.run_dir / "metrics.jsonl", "".join(json.dumps(line) + "\n" for line in history))
+        for name, value in flatten(row).items():
+            if name not in ("format_version", "step"):
+                self.board.add_scalar(name, value, row["step"])
+
+    def close(self) -> None:
+        self._hide_bar()
+        self.board.close()
+
+    def _hide_bar(self) -> None:
+        if self.bar.live.is_started:
+            self.bar.stop()
+
+    def _time_left(self, done: float) -> str:
+        seconds = (time.monotonic() - self.start_time) * (1 - done) / max(done - self.start, 1e-9)
+        return f"{timedelta(seconds=round(seconds))} left"

@@ -1,0 +1,52 @@
+"""Model size, batch size and length of training for a given amount of speech."""
+
+import logging
+from dataclasses import replace
+
+import numpy as np
+
+from asrkit.config import Config
+
+log = logging.getLogger(__name__)
+
+# Hours of speech, then layers, cell size, seconds in a batch and epochs; interpolated in log hours.
+SIZES = np.array(
+    [
+        [0.05, 3, 128, 10, 200],
+        [0.3, 3, 128, 20, 80],
+        [0.7, 3, 128, 30, 80],
+        [5, 4, 256, 80, 60],
+        [100, 5, 512, 300, 40],
+        [1000, 6, 768, 600, 20],
+    ]
+)
+# A cell size, relative to the LSTMP's, that gives each baseline about as many parameters.
+BASELINE_WIDTHS = {"lstm": 0.68, "gru": 0.78, "rnn": 1.35}
+ONE_DIRECTION_WIDTH = 1.75
+
+
+def fit_sizes(config: Config, hours: float) -> Config:
+    """`config` with every size that the user left open filled in."""
+    layers, cell, seconds, epochs = (np.interp(np.log(hours), np.log(SIZES[:, 0]), c) for c in SIZES.T[1:])
+    model, trainer = config.model, config.trainer
+    cell = 64 * round(cell / 64) * BASELINE_WIDTHS.get(model.cell, 1)
+    cell = 64 * round(cell * ONE_DIRECTION_WIDTH / 64) if not model.bidirectional else 8 * round(cell / 8)
+    cell_dim = model.cell_dim or cell
+    output_dim = (model.output_dim or max(cell_dim // 2, 1)) if model.cell == "lstmp" else cell_dim
+    model = replace(
+        model,
+        layers=model.layers or (len(model.delays) if model.delays else round(layers)),
+        cell_dim=cell_dim,
+        output_dim=output_dim,
+        recurrent_dim=model.recurrent_dim or max(output_dim // 2, 1),
+    )
+    trainer = replace(
+        trainer,
+        epochs=trainer.epochs or round(epochs),
+        batch_seconds=trainer.batch_seconds or float(round(seconds)),
+    )
+    log.info(
+        f"For {hours:.2f} hours of speech: {model.layers} {model.cell} layers of {cell_dim} cells, "
+        f"{trainer.epochs} epochs, batches of {trainer.batch_seconds:g} seconds"
+    )
+    return replace(config, model=model, trainer=trainer)

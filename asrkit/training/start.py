@@ -1,0 +1,79 @@
+"""The units and weights that training starts from: new ones, or those of a trained model."""
+
+import logging
+from dataclasses import asdict, replace
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from asrkit.config import Config, ModelConfig
+from asrkit.data.cache import SpeechSet
+from asrkit.errors import UserError
+from asrkit.model_folder import ModelInfo, find_model, load_model
+from asrkit.models.acoustic import FEATURE_FLOOR, AcousticModel
+from asrkit.tokenizer import Tokenizer, load_tokenizer, train_tokenizer
+
+log = logging.getLogger(__name__)
+
+STATISTICS_UTTERANCES = 500
+
+
+def adopt_source(config: Config) -> Config:
+    """For fine-tuning, `config` with the network and features of `trainer.init_from`."""
+    if not config.trainer.init_from:
+        return config
+    info = ModelInfo.load(_source(config))
+    model = replace(info.model, backend=config.model.backend)
+    for key, value in asdict(config.model).items():
+        if value not in (getattr(ModelConfig(), key), getattr(model, key)):
+            raise UserError(
+                f"model.{key}={value}, but trainer.init_from has {getattr(model, key)}; leave it out"
+            )
+    return replace(config, model=model, features=info.features)
+
+
+def initial_tokenizer(config: Config, texts: list[str]) -> Tokenizer:
+    """New units, unless fine-tuning a model whose pieces can spell every transcript."""
+    if config.trainer.init_from and config.tokenizer.name != "phones":
+        source = load_tokenizer(_source(config))
+        if source.unit == "word" and all(source.decode(source.encode(text)) == text for text in texts):
+            return source
+    return train_tokenizer(config.tokenizer, texts, config.data.normalizer)
+
+
+def initial_model(config: Config, tokenizer: Tokenizer, speech: SpeechSet) -> AcousticModel:
+    torch.manual_seed(config.seed)
+    model = AcousticModel(config.model, config.features.bins, len(tokenizer.tokens), config.dropout)
+    if config.trainer.init_from:
+        _copy_weights(model, tokenizer, _source(config))
+        return model
+    sample = np.unique(np.linspace(0, len(speech.frames) - 1, STATISTICS_UTTERANCES).astype(int))
+    features = [np.maximum(speech.features(index), FEATURE_FLOOR, dtype=np.float32) for index in sample]
+    mean = np.mean([frames.mean(0) for frames in features], 0)
+    by_utterance = config.model.normalization == "utterance"
+    squares = [np.square(frames - (frames.mean(0) if by_utterance else mean)).mean(0) for frames in features]
+    model.mean.copy_(torch.from_numpy(mean))
+    model.std.copy_(torch.from_numpy(np.mean(squares, 0)).sqrt().clamp_min(0.5))
+    return model
+
+
+def _copy_weights(model: AcousticModel, tokenizer: Tokenizer, folder: Path) -> None:
+    """All of the source's weights, and of its output layer the rows of the units that both have."""
+    weights, fresh = load_model(folder).state_dict(), model.state_dict()
+    source_rows = {token: row for row, token in enumerate(load_tokenizer(folder).tokens)}
+    shared = {row: source_rows[token] for row, token in enumerate(tokenizer.tokens) if token in source_rows}
+    for name in ("output.weight", "output.bias"):
+        fresh[name][list(shared)] = weights[name][list(shared.values())]
+        weights[name] = fresh[name]
+    model.load_state_dict(weights)
+    log.info(
+        "Fine-tuning %s; %d of %d units are new",
+        folder,
+        len(tokenizer.tokens) - len(shared),
+        len(tokenizer.tokens),
+    )
+
+
+def _source(config: Config) -> Path:
+    return find_model(Path(config.trainer.init_from or "").expanduser())

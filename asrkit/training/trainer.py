@@ -1,0 +1,239 @@
+"""The training loop."""
+
+import logging
+import math
+import time
+from contextlib import nullcontext
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.parallel import DistributedDataParallel
+
+from asrkit.config import Config
+from asrkit.data.batching import prefetch
+from asrkit.data.cache import SpeechSet
+from asrkit.errors import UserError
+from asrkit.models.acoustic import AcousticModel
+from asrkit.tokenizer import Tokenizer
+from asrkit.training.checkpoint import Checkpoint
+from asrkit.training.evaluation import Evaluation, evaluate
+from asrkit.training.hardware import Hardware
+from asrkit.training.monitor import Monitor
+from asrkit.training.objective import Batch, Epoch, Objective
+from asrkit.training.optim import Optimizer
+from asrkit.training.schedules import Schedule, dropout_peaks, learning_rate_scale
+
+log = logging.getLogger(__name__)
+
+METRICS_VERSION = 1
+STEPS_BETWEEN_READINGS = 50  # reading a loss makes the host wait for the device, so losses are read in bulk
+SECONDS_BETWEEN_CHECKPOINTS = 60  # within an epoch
+MAX_SKIPPED_IN_A_ROW = 10
+
+
+class Step(NamedTuple):
+    """A step whose outcome is still on the device."""
+
+    loss: Tensor
+    skipped: Tensor
+    frames: int
+    utterances: np.ndarray
+
+
+class Trainer:
+    """Trains `model` in place, from the checkpoint in `run_dir` if there is one."""
+
+    def __init__(
+        self,
+        config: Config,
+        model: AcousticModel,
+        tokenizer: Tokenizer,
+        sets: dict[str, SpeechSet],
+        hardware: Hardware,
+        run_dir: Path,
+    ) -> None:
+        assert config.trainer.epochs
+        self.config, self.model, self.tokenizer, self.sets = config, model, tokenizer, sets
+        self.hardware, self.run_dir, self.epochs = hardware, run_dir, config.trainer.epochs
+        self.path = run_dir / "checkpoints" / "last.pt"
+        self.schedule = Schedule.parse(config.dropout.schedule)
+        self.averaged_epochs = max(math.ceil(config.trainer.average * self.epochs), 1)
+        dtype = torch.bfloat16 if config.trainer.precision == "bf16" else torch.float32
+        self.optimizer = Optimizer(model, config.optim, dtype)
+        self.state = Checkpoint.load(self.path)
+        if self.state.weights:
+            model.load_state_dict(self.state.weights)
+        if self.state.optimizer:
+            self.optimizer.load_state_dict(self.state.optimizer)
+        self.objective: torch.nn.Module = Objective(model, config.trainer.precision)
+        if hardware.ranks > 1:
+            self.objective = DistributedDataParallel(self.objective, broadcast_buffers=False)
+        self.monitor: Monitor | None = None
+        self.skipped_in_a_row, self.save_seconds = 0, 0.0
+        self.save_time = self.clock = time.monotonic()
+
+    def fit(self) -> Checkpoint:
+        state = self.state
+        if state.finished:
+            return state
+        if state.step:
+            log.info("Resuming in epoch %d, after step %d", min(state.epoch + 1, self.epochs), state.step)
+            if state.hardware != self.hardware.describe():
+                log.warning("The run began on %s; this continuation is not bit-exact", state.hardware)
+        state.hardware = self.hardware.describe()
+        epoch = self._epoch()
+        if self.hardware.device.type == "cuda":
+            # Memory runs out now or never.
+            self._backward(epoch.load(epoch.largest()), 0.0, last=True)
+            self.optimizer.zero_grad()
+        if self.hardware.rank == 0:
+            done = epoch.progress(state.batch)
+            self.monitor = Monitor(self.run_dir, self.epochs, self.tokenizer.unit, done, state.step)
+        self.clock = time.monotonic()
+        try:
+            while state.epoch < self.epochs:
+                self._train_epoch(self._epoch())
+                self._end_epoch()
+        finally:
+            if self.monitor:
+                self.monitor.close()
+        self._choose_weights()
+        state.finished, state.best, state.total = True, {}, {}
+        self._save()
+        return state
+
+    def _epoch(self) -> Epoch:
+        return Epoch(self.config, self.sets["train"], self.tokenizer, self.state.epoch)
+
+    def _train_epoch(self, epoch: Epoch) -> None:
+        """A step takes the next `ranks * accumulate` batches, dealt out in turn."""
+        state, ranks, accumulate = self.state, self.hardware.ranks, self.config.trainer.accumulate
+        count = len(epoch.batches)
+        starts = range(state.batch, count, ranks * accumulate)
+        # A rank that the epoch's end leaves without a batch runs one at zero weight, to keep in step.
+        shares = [range(s + self.hardware.rank, min(s + starts.step, count), ranks) for s in starts]
+        batches = prefetch(epoch.load, (position for share in shares for position in share or [0]))
+        pending: list[Step] = []
+        self.model.train()
+        for start, share in zip(starts, shares, strict=True):
+            end = min(start + starts.step, count)
+            utterances = np.concatenate(epoch.batches[start:end])
+            frames = int(epoch.frames[utterances].sum()) // self.config.model.subsampling + 1
+            progress = epoch.progress((start + end) / 2)
+            self.model.scale_dropout(self.schedule.scale(progress))
+            weight = ranks / frames if share else 0.0  # DistributedDataParallel divides by the ranks
+            passes = max(len(share), 1)
+            losses = [self._backward(next(batches), weight, last=n == passes - 1) for n in range(passes)]
+            skipped = self.optimizer.step(learning_rate_scale(self.config.optim, progress))
+            pending.append(Step(torch.stack(losses).sum() * bool(share), skipped, frames, utterances))
+            state.batch, state.step = end, state.step + 1
+            if self.monitor:
+                self.monitor.advance(epoch.progress(end))
+            if len(pending) == STEPS_BETWEEN_READINGS or end == count:
+                self._read(pending)
+                pending = []
+                if end < count and time.monotonic() - self.save_time > SECONDS_BETWEEN_CHECKPOINTS:
+                    self._save()
+
+    def _backward(self, batch: Batch, weight: float, last: bool) -> Tensor:
+        device = self.hardware.device
+        generator = (
+            torch.cuda.default_generators[device.index] if device.type == "cuda" else torch.default_generator
+        )
+        generator.manual_seed(batch.seed)
+        tensors = (batch.features, batch.labels, batch.label_lengths, *batch.augmentation)
+        deferred = not last and isinstance(self.objective, DistributedDataParallel)
+        with self.objective.no_sync() if deferred else nullcontext():  # type: ignore[operator]
+            loss = self.objective(*map(self.hardware.send, tensors))
+            # The second term makes the gradient non-finite whenever the loss is, so one test serves both.
+            (loss * (weight + 0 * loss.detach())).backward()
+        return loss.detach()
+
+    def _read(self, steps: list[Step]) -> None:
+        losses = self.hardware.sum(torch.stack([step.loss for step in steps])).tolist()
+        skips = torch.stack([step.skipped for step in steps]).tolist()
+        for step, loss, skipped in zip(steps, losses, skips, strict=True):
+            self.skipped_in_a_row = self.skipped_in_a_row + 1 if skipped else 0
+            if not skipped:
+                self.state.loss_sum += loss
+                self.state.frame_sum += step.frames
+                continue
+            ids = " ".join(self.sets["train"].utterances[index].id for index in step.utterances)
+            log.warning("Skipped a step whose loss or gradient is not finite, on: %s", ids)
+            if self.skipped_in_a_row == MAX_SKIPPED_IN_A_ROW:
+                raise UserError(
+                    f"{MAX_SKIPPED_IN_A_ROW} steps in a row had a non-finite loss or gradient; "
+                    "lower optim.lr and optim.muon_lr, or check the audio of the utterances in the log"
+                )
+
+    def _end_epoch(self) -> None:
+        state = self.state
+        progress = (state.epoch + 1) / self.epochs
+        scale = self.schedule.scale(progress)
+        self.model.scale_dropout(scale)
+        dev = self._evaluate()
+        row = {
+            "format_version": METRICS_VERSION,
+            "epoch": state.epoch + 1,
+            "step": state.step,
+            "progress": progress,
+            "seconds": self._seconds(),
+            "train_loss": state.loss_sum / max(state.frame_sum, 1),
+            "dev_loss": dev.loss,
+            "dev_wer": dev.wer,
+            "dev_cer": dev.cer,
+            "blank_rate": dev.blank_rate,
+            "lr": self.config.optim.lr * learning_rate_scale(self.config.optim, progress),
+            "dropout": {place: scale * peak for place, peak in dropout_peaks(self.config.dropout).items()},
+        }
+        state.history.append(row)
+        state.epoch, state.batch, state.loss_sum, state.frame_sum = state.epoch + 1, 0, 0.0, 0
+        weights = self.model.state_dict()
+        if self._best_epoch() is row:
+            state.best = {name: tensor.clone() for name, tensor in weights.items()}
+        if state.epoch > self.epochs - self.averaged_epochs:
+            state.total = {name: tensor.cpu() + state.total.get(name, 0) for name, tensor in weights.items()}
+        if self.monitor:
+            self.monitor.end_epoch(state.history, dev)
+        # Epochs can be so short that saving each would show in the time.
+        if time.monotonic() - self.save_time > 30 * self.save_seconds:
+            self._save()
+
+    def _choose_weights(self) -> None:
+        """Take the average of the last epochs, unless one epoch beats it on dev in both errors and loss.
+
+        The best of many epochs on a small dev set is often just the luckiest, hence the two conditions.
+        """
+        self.model.load_state_dict(
+            {name: total / self.averaged_epochs for name, total in self.state.total.items()}
+        )
+        average, best = self._evaluate(), self._best_epoch()
+        if best["dev_cer"] < average.cer and best["dev_loss"] < average.loss:
+            self.model.load_state_dict(self.state.best)
+            log.info("Keeping epoch %d, the best on dev", best["epoch"])
+        else:
+            log.info("Keeping the average of the last %d epoch(s)", self.averaged_epochs)
+
+    def _best_epoch(self) -> dict[str, Any]:
+        return min(self.state.history, key=lambda row: (row["dev_cer"], row["dev_loss"]))
+
+    def _evaluate(self) -> Evaluation:
+        return evaluate(self.model, self.sets["dev"], self.tokenizer, self.hardware)
+
+    def _seconds(self) -> float:
+        now = time.monotonic()
+        self.state.seconds, self.clock = self.state.seconds + now - self.clock, now
+        return self.state.seconds
+
+    def _save(self) -> None:
+        state, started = self.state, time.monotonic()
+        self._seconds()
+        state.weights = self.model.state_dict()
+        state.optimizer = [] if state.finished else self.optimizer.state_dict()
+        if self.hardware.rank == 0:
+            state.save(self.path)
+        self.save_time = time.monotonic()
+        self.save_seconds = self.save_time - started

@@ -1,0 +1,2 @@
+defaults: [speed, specaugment, _self_]
+name: default

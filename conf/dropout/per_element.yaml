@@ -1,0 +1,3 @@
+# He (2019).
+name: per_element
+output: {granularity: element}

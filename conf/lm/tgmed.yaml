@@ -1,0 +1,2 @@
+# An official LibriSpeech trigram, downloaded into corpus_dir.
+arpa: tgmed

@@ -1,0 +1,2 @@
+# Bidirectional LSTMP layers in residual blocks, sized to fit the data.
+name: blstmp

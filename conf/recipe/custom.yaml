@@ -1,0 +1,4 @@
+# @package _global_
+# Give data.train, and data.dev and data.test if you have them.
+data:
+  corpus: null

@@ -1,0 +1,5 @@
+# @package _global_
+data:
+  corpus: demo
+trainer:
+  epochs: 30

@@ -1,0 +1,3 @@
+# @package _global_
+data:
+  corpus: librispeech_100  # or librispeech_960
