@@ -10,7 +10,10 @@ from asrkit.ops.types import Masks, State, Tape, Weights
 
 
 class Loops(Protocol):
-    """A back end. Matrices and the tape come in the products' type, float32 or bfloat16; vectors in float32."""
+    """A back end. Matrices and the tape come in float32 or bfloat16, the products' type; vectors in float32.
+
+    It may also have a `product(a, b, out)` that is faster than torch's; see `_product`.
+    """
 
     def forward_loop(
         self,
@@ -70,7 +73,7 @@ class _Layer(torch.autograd.Function):
         *inputs: Tensor,
     ) -> tuple[Tensor, ...]:
         x, cell, recurrent, *parameters = inputs
-        x = x.to(dtype).contiguous()
+        ctx.input_dtype, x = x.dtype, x.to(dtype).contiguous()
         state = State(cell.contiguous(), recurrent.contiguous())
         w = Weights(*parameters)
         w = w._replace(
@@ -79,9 +82,10 @@ class _Layer(torch.autograd.Function):
         valid = (torch.arange(len(x), device=x.device)[:, None] < lengths)[..., None, None]
         ctx.tape, output, final = _run_forward(loops, x, lengths, w, masks, state, decay)
         size = w.recurrent.shape[2]
-        rest = _by_direction(ctx.tape.hidden) @ w.projection[:, size:].mT
-        rest = rest.transpose(0, 1).unflatten(0, x.shape[:2])
-        output[..., size:] = (rest + w.projection_bias[:, size:]) * valid
+        if size < output.shape[3]:
+            rest = output[..., size:]
+            _product(loops, _by_direction(ctx.tape.hidden), w.projection[:, size:].mT, _by_direction(rest))
+            rest.addcmul_(valid.to(dtype), w.projection_bias[:, size:].to(dtype))
         ctx.save_for_backward(x, *state, *w)
         ctx.call = loops, lengths, masks, decay, valid
         return output, *final
@@ -97,22 +101,30 @@ class _Layer(torch.autograd.Function):
         size = w.recurrent.shape[2]
         d_output = torch.where(valid, d_y, 0).contiguous()
         d_hidden = torch.empty_like(tape.hidden)
-        _by_direction(d_hidden).copy_(_by_direction(d_output)[..., size:] @ w.projection[:, size:])
+        _product(loops, _by_direction(d_output)[..., size:], w.projection[:, size:], _by_direction(d_hidden))
         d_final = State(d_cell.contiguous(), d_recurrent.contiguous())
         d_state, sums = loops.backward_loop(
             tape, d_hidden, d_output, lengths, w, masks, state, d_final, decay
         )
         sums = sums.sum(0)
-        d_gates = tape.gates.flatten(0, 1).flatten(1)
+
+        def summed(d_result: Tensor, operand: Tensor) -> Tensor:
+            """A matrix's float32 gradient."""
+            shape = len(operand), d_result.shape[2], operand.shape[2]
+            return _product(loops, d_result.mT, operand, sums.new_empty(shape))
+
         d_weights = Weights(
-            input=(d_gates.T @ x.flatten(0, 1)).view_as(w.input),
-            recurrent=_by_direction(tape.gates).mT @ _by_direction(tape.fed),
+            input=summed(_as_matrix(tape.gates), _as_matrix(x)).view_as(w.input),
+            recurrent=summed(_by_direction(tape.gates), _by_direction(tape.fed)),
             bias=sums[:, :4].flatten(1),
             peepholes=sums[:, 4:],
-            projection=_by_direction(d_output).mT @ _by_direction(tape.hidden),
+            projection=summed(_by_direction(d_output), _by_direction(tape.hidden)),
             projection_bias=d_output.sum((0, 1), dtype=torch.float32),
         )
-        d_x = (d_gates @ w.input.flatten(0, 1)).view_as(x) if ctx.needs_input_grad[5] else None
+        d_x = None
+        if ctx.needs_input_grad[5]:
+            d_x = torch.empty_like(x, dtype=torch.float32 if ctx.input_dtype == torch.float32 else x.dtype)
+            _product(loops, _as_matrix(tape.gates), _as_matrix(w.input), _as_matrix(d_x))
         return None, None, None, None, None, d_x, *d_state, *d_weights
 
 
@@ -122,13 +134,27 @@ def _run_forward(
     directions, output_dim, cell_dim = w.projection.shape
     rows = (*x.shape[:2], directions)
     tape = Tape(
-        gates=(x @ w.input.flatten(0, 1).T).view(*rows, 4 * cell_dim),
+        gates=x.new_empty(*rows, 4 * cell_dim),
         cells=x.new_empty(*rows, cell_dim, dtype=torch.float32),
         hidden=x.new_empty(*rows, cell_dim),
         fed=x.new_empty(*rows, w.recurrent.shape[2]),
     )
+    _product(loops, _as_matrix(x), _as_matrix(w.input).mT, _as_matrix(tape.gates))
     output = x.new_empty(*rows, output_dim)
     return tape, output, loops.forward_loop(tape, output, lengths, w, masks, state, decay)
+
+
+def _product(loops: Loops, a: Tensor, b: Tensor, out: Tensor) -> Tensor:
+    """out (G, M, N) = a (G, M, K) @ b (G, K, N), where `out` may be float32 for bfloat16 operands."""
+    if hasattr(loops, "product"):
+        loops.product(a, b, out)
+        return out
+    return torch.bmm(a, b, out=out) if out.dtype == a.dtype else out.copy_(a @ b)
+
+
+def _as_matrix(tensor: Tensor) -> Tensor:
+    """A (1, T * B, everything else) view of (T, B, ...)."""
+    return tensor.flatten(2).flatten(0, 1)[None]
 
 
 def _by_direction(tensor: Tensor) -> Tensor:
