@@ -1,0 +1,1 @@
+"""From a saved model and audio to timed words: engines, streams, long audio, alignment and export."""

@@ -1,0 +1,67 @@
+"""What runs the acoustic model: torch for a trained model, ONNX Runtime for an export."""
+
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+
+from asrkit.config import ModelConfig
+from asrkit.errors import UserError
+
+GRAPH_FILE = "model.onnx"
+
+
+class Engine(Protocol):
+    def __call__(self, samples: np.ndarray, state: Any = None, last: bool = True) -> tuple[np.ndarray, Any]:
+        """Float32 samples (N,) to the log-probabilities (T, V) that they complete, and the next state.
+
+        The state is None at the start, and `last` flushes the look-ahead. A model that cannot stream
+        takes its whole utterance in one call. An engine keeps nothing, so streams can share it.
+        """
+
+
+def can_stream(model: ModelConfig) -> bool:
+    skips_frames = model.frontend == "splice" and model.subsampling > 5  # a stream's buffer could not follow
+    return (
+        model.cell == "lstmp"
+        and model.normalization == "global"
+        and not (model.bidirectional or skips_frames)
+    )
+
+
+def load_engine(folder: Path) -> Engine:
+    if (folder / GRAPH_FILE).exists():
+        return OnnxEngine(folder / GRAPH_FILE)
+    from asrkit.inference.torch_engine import TorchEngine
+
+    return TorchEngine(folder)
+
+
+def require(package: str, extra: str) -> None:
+    if not find_spec(package):
+        raise UserError(f"this needs {package}; install it: pip install 'asrkit[{extra}]'")
+
+
+class OnnxEngine:
+    def __init__(self, path: Path) -> None:
+        require("onnxruntime", "export")
+        import onnxruntime
+        from onnxruntime.capi.onnxruntime_pybind11_state import Fail, InvalidArgument, InvalidProtobuf
+
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = 1  # the time loop is serial; cores are better spent on other streams
+        try:
+            self._session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+        except (Fail, InvalidArgument, InvalidProtobuf) as error:
+            raise UserError(f"{path}: cannot be loaded ({error}); copy or export it again") from None
+        self._streams = len(self._session.get_inputs()) > 1
+
+    def __call__(self, samples: np.ndarray, state: Any = None, last: bool = True) -> tuple[np.ndarray, Any]:
+        if not self._streams:
+            return self._session.run(None, {"waveform": samples})[0], None
+        state = np.zeros(0, np.float32) if state is None else state
+        log_probs, state = self._session.run(
+            None, {"waveform": samples, "state": state, "last": np.array(last)}
+        )
+        return log_probs, state

@@ -1,0 +1,68 @@
+"""Transcripts as text, JSON, CTM and subtitles."""
+
+import html
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from asrkit.inference.transcript import TimedWord, Transcript
+
+FORMATS = ("text", "json", "ctm", "srt", "vtt")
+FORMAT_VERSION = 1
+CUE_CHARACTERS, CUE_SECONDS, CUE_PAUSE = 42, 6.0, 0.8  # a cue is one line, and ends at a pause
+CUE_HOLD = 0.5  # seconds for which a cue stays after its last word, if the next one leaves room
+
+
+def render(kind: str, audio: str, parts: Iterable[Transcript]) -> Iterator[str]:
+    """The output for one recording, a piece for each of its parts as soon as that part comes."""
+    cues = 0
+    if kind == "vtt":
+        yield "WEBVTT\n\n"
+    for part in parts:
+        if kind == "text":
+            yield f"{part}\n"
+        elif kind == "json":
+            record = {"format_version": FORMAT_VERSION, "audio": audio, **_record(part)}
+            yield json.dumps(record, ensure_ascii=False) + "\n"
+        elif kind == "ctm":
+            name = "_".join(Path(audio).stem.split())  # spaces separate the columns
+            for word in part.words:
+                span = f"{word.start:.3f} {word.end - word.start:.3f}"
+                yield f"{name} 1 {span} {word.text} {word.confidence:.3f}\n"
+        else:
+            for start, end, text in _cues(part.words):
+                cues += 1
+                times = f"{_clock(start)} --> {_clock(end)}"
+                if kind == "srt":  # it has no escapes, and players take what lies in <> or {} for markup
+                    times, text = times.replace(".", ","), text.translate(str.maketrans("<>{}", "‹›()"))
+                yield f"{cues}\n{times}\n{text if kind == 'srt' else html.escape(text, quote=False)}\n\n"
+
+
+def _record(transcript: Transcript) -> dict[str, Any]:
+    words = [asdict(word) | {"confidence": round(word.confidence, 3)} for word in transcript.words]
+    record = {"text": transcript.text, "score": round(transcript.score, 3), "words": words}
+    others = [_record(other) for other in transcript.alternatives]
+    return record | {"alternatives": others} if others else record
+
+
+def _cues(words: Sequence[TimedWord]) -> Iterator[tuple[float, float, str]]:
+    cue: list[TimedWord] = []
+    for word, following in zip(words, [*words[1:], None], strict=False):
+        cue.append(word)
+        text = " ".join(each.text for each in cue)
+        if following is None:
+            yield cue[0].start, word.end, text
+        elif (
+            len(text) + 1 + len(following.text) > CUE_CHARACTERS
+            or following.end - cue[0].start > CUE_SECONDS
+            or following.start - word.end > CUE_PAUSE
+        ):
+            yield cue[0].start, min(word.end + CUE_HOLD, following.start), text
+            cue = []
+
+
+def _clock(seconds: float) -> str:
+    minutes, milliseconds = divmod(round(seconds * 1000), 60_000)
+    return f"{minutes // 60:02}:{minutes % 60:02}:{milliseconds / 1000:06.3f}"
