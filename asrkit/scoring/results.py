@@ -20,9 +20,9 @@ class Segment(Protocol):
     @property
     def id(self) -> str: ...
     @property
-    def speaker(self) -> str | None: ...
+    def speaker(self) -> str: ...
     @property
-    def audio(self) -> Path | str: ...
+    def audio(self) -> str: ...
     @property
     def start(self) -> float: ...
     @property
@@ -45,7 +45,7 @@ def write_decode(
     table: dict[str, Any] = {
         "format_version": FORMAT_VERSION,
         "id": [each.id for each in utterances],
-        "speaker": [each.speaker or "" for each in utterances],
+        "speaker": [each.speaker for each in utterances],
         "audio": [str(Path(each.audio).absolute()) for each in utterances],
         "start": [each.start for each in utterances],
         "duration": [each.duration for each in utterances],

@@ -73,9 +73,9 @@ class Scores:
         return np.lexsort((lengths, -errors)).tolist()
 
     def by_speaker(self) -> list[Group]:
-        """The highest rate first. Empty if no speaker is known to have two utterances."""
+        """The highest rate first. Empty if there is one speaker, or one for each utterance."""
         numbers = {name: number for number, name in enumerate(dict.fromkeys(self.speakers))}
-        if not any(numbers) or len(numbers) == len(self.ids):
+        if len(numbers) in (1, len(self.ids)):
             return []
         groups = self._groups([numbers[name] for name in self.speakers], [name or "?" for name in numbers])
         return sorted(groups, key=lambda group: -group.rate)

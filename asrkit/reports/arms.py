@@ -1,0 +1,109 @@
+"""Grouping runs into arms by their settings, and naming each arm by what sets it apart."""
+
+import json
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from asrkit.config import INCIDENTAL_KEYS
+from asrkit.errors import UserError
+from asrkit.reports.folder import Run
+
+PLACES = ("gates", "output", "recurrent")
+# A setting that is filled in from another: (that other, the ratio).
+DERIVED = {f"dropout.{place}.p": ("dropout.p", 1.0) for place in PLACES} | {
+    "model.output_dim": ("model.cell_dim", 0.5),
+    "model.recurrent_dim": ("model.output_dim", 0.5),
+}
+
+
+@dataclass
+class Arm:
+    settings: dict[str, str]  # spelt as in an override, without those that are unset or have no effect
+    runs: dict[int, Run] = field(default_factory=dict)  # by seed
+    name: str = ""
+
+
+def group_runs(runs: Sequence[Run]) -> list[Arm]:
+    """The arms that have a finished run. Of runs with equal settings and seed, the first finished is kept."""
+    arms: dict[frozenset[tuple[str, str]], Arm] = {}
+    for run in runs:
+        if run.settings:
+            settings = _effective(run.settings)
+            arm = arms.setdefault(frozenset(settings.items()), Arm(settings))
+            if (seed := run.settings["seed"]) not in arm.runs or not arm.runs[seed].results:
+                arm.runs[seed] = run
+    finished = [arm for arm in arms.values() if any(run.results for run in arm.runs.values())]
+    _shorten_paths(finished)
+    _name(finished)
+    return finished
+
+
+def varying_keys(arms: Sequence[Arm]) -> list[str]:
+    keys = dict.fromkeys(key for arm in arms for key in arm.settings)
+    return [key for key in keys if len({arm.settings.get(key) for arm in arms}) > 1]
+
+
+def choose_baseline(arms: Sequence[Arm], wanted: str | None) -> Arm:
+    """By name, by enough of its settings, or by a run's folder; otherwise the plainest without dropout."""
+    if wanted is None:
+        return min(arms, key=lambda arm: (arm.settings.get("dropout.name") != "none", arm.name.count("=")))
+    matches = [arm for arm in arms if arm.name == wanted] or [
+        arm
+        for arm in arms
+        if set(wanted.split()) <= {_override(*setting) for setting in arm.settings.items()}
+        or any(run.path.resolve() == Path(wanted).resolve() for run in arm.runs.values())
+    ]
+    if len(matches) != 1:
+        names = ", ".join(repr(arm.name) for arm in matches or arms)
+        raise UserError(f"the baseline {wanted!r} fits {len(matches)} finished arms; choose one of {names}")
+    return matches[0]
+
+
+def _effective(settings: dict[str, Any]) -> dict[str, str]:
+    ignored = {"seed", *INCIDENTAL_KEYS}
+    for key, (source, ratio) in DERIVED.items():
+        if settings.get(source) is not None and settings.get(key) == settings[source] * ratio:
+            ignored.add(key)
+    if not any(settings.get(f"dropout.{place}.granularity") for place in PLACES):
+        ignored |= {key for key in settings if key.startswith("dropout.") and key != "dropout.name"}
+    return {
+        key: value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+        for key, value in settings.items()
+        if key not in ignored and value is not None
+    }
+
+
+def _shorten_paths(arms: Sequence[Arm]) -> None:
+    """Cut from absolute paths the folders that they share, since a comparison is made to be published."""
+    absolute = re.compile(r'^/.*|(?<=")/[^"]*')  # alone, or in a list
+    for key in varying_keys(arms):
+        settings = [arm.settings for arm in arms if key in arm.settings]
+        if paths := [path for each in settings for path in absolute.findall(each[key])]:
+            shared = os.path.commonpath([Path(path).parent for path in paths]).rstrip("/") + "/"
+            for each in settings:
+                each[key] = re.sub(f'(^|"){re.escape(shared)}', r"\1", each[key])
+
+
+def _name(arms: Sequence[Arm]) -> None:
+    varying = varying_keys(arms)
+    # A preset's name explains its keys, unless they were overridden. A rate is always worth stating.
+    commands = " ".join(str(run.info.get("command")) for arm in arms for run in arm.runs.values())
+    stated = {*re.findall(r"(\w+\.[\w.]+)=", commands), "dropout.p"}
+    for arm in arms:
+        parts = []
+        for key in varying:
+            preset = key.split(".")[0] + ".name"
+            siblings = [other for other in arms if other.settings.get(preset) == arm.settings.get(preset)]
+            values = {other.settings.get(key) for other in arms} - {None}
+            unexplained = any(other.settings.get(key) != arm.settings.get(key) for other in siblings)
+            if key in arm.settings and (key == preset or unexplained or (key in stated and len(values) > 1)):
+                parts.append(_override(key, arm.settings[key]))
+        arm.name = " ".join(parts) or ("default" if varying else "all runs")
+
+
+def _override(key: str, value: str) -> str:
+    return f"{key.removesuffix('.name')}={value}"

@@ -1,0 +1,244 @@
+"""Comparing the arms of an ablation on one set and decoder, and writing the outcome in every format."""
+
+import json
+import logging
+import os
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from statistics import fmean, stdev
+from typing import Any
+
+import numpy as np
+
+from asrkit.errors import UserError
+from asrkit.files import atomic, write_text
+from asrkit.reports import charts, tables
+from asrkit.reports.arms import Arm, choose_baseline, group_runs, varying_keys
+from asrkit.reports.folder import Run, find_runs
+from asrkit.reports.pages import write_page
+from asrkit.reports.tables import Summary
+from asrkit.scoring.bootstrap import CONFIDENCE, bootstrap, central_interval
+from asrkit.scoring.errors import percent
+from asrkit.scoring.results import read_decode
+from asrkit.scoring.scores import Scores
+from asrkit.scoring.significance import MIN_SPEAKERS, clusters, difference
+
+log = logging.getLogger(__name__)
+
+FORMAT_VERSION = 1
+DISAGREEMENTS = 200
+
+Key = tuple[str, str]  # a set and a decoder
+Scored = dict[int, Scores]  # one arm's runs by seed, all with their utterances in one order
+
+
+def compare_runs(
+    folders: Sequence[Path],
+    output: Path | None = None,
+    *,
+    baseline: str | None = None,
+    set_name: str | None = None,
+    decoder: str | None = None,
+    metric: str | None = None,
+    as_json: bool = False,
+) -> Summary:
+    """Print the comparison of the runs under `folders`, write its files to `output`, and return its JSON."""
+    runs = find_runs(folders)
+    key = _choose_decode(runs, folders, set_name, decoder)
+    arms = group_runs(runs)
+    left_out = _left_out(runs, arms, key)
+    for arm in arms:
+        arm.runs = {seed: run for seed, run in sorted(arm.runs.items()) if key in run.results}
+    arms = [arm for arm in arms if arm.runs]
+    first = choose_baseline(arms, baseline)
+    arms.sort(key=lambda arm: arm is not first)
+    scored = _read_scores(arms, key)
+    summary = _summarise(arms, scored, key, metric) | {"left_out": left_out}
+    text = json.dumps(summary, indent=2, ensure_ascii=False)
+    print(text if as_json else tables.terminal(summary))
+
+    if output is None:  # a choice made on dev must not overwrite the result on test
+        home = folders[0] if len(folders) == 1 else Path()
+        output = home / "-".join(filter(None, ["comparison", set_name, decoder, metric]))
+    write_text(output / "comparison.json", text + "\n")
+    for suffix, table in ("md", tables.markdown), ("tex", tables.latex), ("csv", tables.spreadsheet):
+        write_text(output / f"comparison.{suffix}", table(summary))
+    _write_pictures(output, summary, arms, scored)
+    log.info("Tables, plot and page: %s", output / "comparison.html")
+    return summary
+
+
+def _choose_decode(
+    runs: list[Run], folders: Sequence[Path], set_name: str | None, decoder: str | None
+) -> Key:
+    """Of the rows asked for, the one that most runs have."""
+    counts = Counter(key for run in runs if run.settings for key in run.results)
+    if not counts:
+        names = ", ".join(map(str, folders))
+        raise UserError(f"{names}: no finished run here ({len(runs)} without results.json); train some first")
+    fitting = [key for key in counts if set_name in (None, key[0]) and decoder in (None, key[1])]
+    if not fitting:
+        choices = ", ".join("/".join(key) for key in counts)
+        raise UserError(f"no run has results for {set_name or '*'}/{decoder or '*'}; choose from {choices}")
+    # A run that was scored on dev alone must not move the whole comparison off the test set.
+    return max(fitting, key=lambda key: (not key[0].startswith("dev"), counts[key]))
+
+
+def _left_out(runs: list[Run], arms: list[Arm], key: Key) -> list[dict[str, str]]:
+    root = Path(os.path.commonpath([run.path.resolve().parent for run in runs]))
+    kept = {run.path for arm in arms for run in arm.runs.values()}
+    left_out = []
+    for run in runs:
+        if not (run.results and run.settings):
+            status = "failed or unfinished"
+        elif run.path not in kept:
+            status = "repeats another run"
+        elif key not in run.results:
+            status = "not decoded this way"
+        else:
+            continue
+        left_out.append({"status": status, "run": run.path.resolve().relative_to(root).as_posix()})
+    seeds = sorted({seed for arm in arms for seed in arm.runs})
+    holes = [f"{arm.name} seed={seed}" for arm in arms for seed in seeds if seed not in arm.runs]
+    return left_out + [{"status": "missing", "run": hole} for hole in holes]
+
+
+def _read_scores(arms: list[Arm], key: Key) -> list[Scored]:
+    model_run = next(iter(arms[0].runs.values()))
+    model = read_decode(model_run.path, model_run.results[key])[0]
+    expected = dict(zip(model.ids, model.references, strict=True))
+
+    def read(run: Run) -> Scores:
+        scores = read_decode(run.path, run.results[key])[0]
+        if differing := expected.items() ^ set(zip(scores.ids, scores.references, strict=True)):
+            raise UserError(
+                f"{model_run.path} and {run.path} were scored on different references for {'/'.join(key)}, "
+                f"first at {min(differing)[0]!r}; compare runs with the same data, normaliser and units"
+            )
+        heard = dict(zip(scores.ids, scores.hypotheses, strict=True))
+        return replace(model, hypotheses=[heard[name] for name in model.ids])
+
+    return [{seed: read(run) for seed, run in arm.runs.items()} for arm in arms]
+
+
+def _summarise(arms: list[Arm], scored: list[Scored], key: Key, metric: str | None) -> Summary:
+    model = next(iter(scored[0].values()))
+    metric = metric or model.metric
+    lengths = model.tally(metric)[1]
+    units, by_speaker = clusters(model.speakers)
+    unit_lengths = np.bincount(units, lengths)
+    if np.count_nonzero(unit_lengths) < 2:
+        raise UserError(f"the set {key[0]} has too few utterances to compare on; choose another with --set")
+    errors = [{seed: scores.tally(metric)[0] for seed, scores in arm.items()} for arm in scored]
+    by_unit = [{seed: np.bincount(units, values) for seed, values in arm.items()} for arm in errors]
+    means = [np.mean(list(arm.values()), 0) for arm in errors]
+
+    varying = varying_keys(arms)
+    rows = [_describe(arm, scores, varying) for arm, scores in zip(arms, scored, strict=True)]
+    rows[0] |= {"difference": None, "interval": None, "verdict": "baseline"}
+    for row, arm_errors, mean in zip(rows[1:], by_unit[1:], means[1:], strict=True):
+        row |= difference(arm_errors, by_unit[0], unit_lengths, comparisons=len(arms) - 1)._asdict()
+        row["difference"] = row.pop("points")
+        replicates = bootstrap(mean - means[0], lengths)
+        row["utterance_interval"] = central_interval(replicates)
+        row["probability_of_improvement"] = float(np.mean(replicates < 0))
+    return {
+        "format_version": FORMAT_VERSION,
+        "set": key[0],
+        "decoder": key[1],
+        "metric": metric,
+        "label": model.label(metric),
+        "unit": model.unit,
+        "utterances": len(model.ids),
+        "words": int(model.counts.words.sum()),
+        "speakers": len(unit_lengths) if by_speaker else None,
+        "confidence": CONFIDENCE,
+        "baseline": arms[0].name,
+        "arms": rows,
+        "notes": _notes(rows, f"{len(unit_lengths):,} speakers" if by_speaker else None),
+    }
+
+
+def _describe(arm: Arm, scored: Scored, varying: list[str]) -> dict[str, Any]:
+    runs = [
+        {"seed": seed, "train_seconds": arm.runs[seed].info.get("train_seconds")}
+        | {metric: percent(*scores.tally(metric)) for metric in ("wer", "cer")}
+        for seed, scores in scored.items()
+    ]
+    row = {"name": arm.name, "settings": {key: arm.settings.get(key) for key in varying}, "runs": runs}
+    for metric in "wer", "cer":
+        rates = [run[metric] for run in runs]
+        row |= {metric: fmean(rates), f"{metric}_std": stdev(rates) if len(rates) > 1 else None}
+    seconds = [run["train_seconds"] for run in runs if run["train_seconds"] is not None]
+    return row | {"train_seconds": fmean(seconds) if seconds else None}
+
+
+def _notes(rows: list[dict[str, Any]], speakers: str | None) -> list[str]:
+    """What a reader must know to take the table for no more than it says."""
+    baseline, *others = rows
+    notes = ["Rates are in percent: the mean over seeds ± their standard deviation."]
+    if not others:
+        return [*notes, "These runs differ only in their seed, so there is nothing to compare."]
+    corrected = f", corrected for {len(others)} comparisons" if len(others) > 1 else ""
+    notes.append(
+        f"Δ is the arm less {baseline['name']}. Its interval covers seeds and {speakers or 'utterances'}{corrected}."
+    )
+    if not speakers:
+        notes.append(
+            f"Fewer than {MIN_SPEAKERS} speakers are known, so the result may not carry to other voices."
+        )
+    if unpaired := [row["name"] for row in others if not row["paired"]]:
+        notes.append(f"Not paired by seed, for lack of the baseline's seeds: {', '.join(unpaired)}.")
+    if any(len(row["runs"]) == 1 for row in rows):
+        notes.append(
+            "With one seed, a setting's effect cannot be told from the luck of one run, and the interval "
+            "leaves that luck out. Train three seeds or more, better five."
+        )
+    if any(row["verdict"] == "not distinguishable" for row in others):
+        notes.append("Not distinguishable does not mean equal: any value in the interval fits these runs.")
+    return notes
+
+
+def _write_pictures(output: Path, summary: Summary, arms: list[Arm], scored: list[Scored]) -> None:
+    forest = charts.forest(summary) if len(arms) > 1 else None
+    for kind in "png", "pdf":
+        path = output / f"forest.{kind}"
+        path.unlink(missing_ok=True)  # an earlier comparison's
+        if forest:
+            with atomic(path) as partial:
+                partial.write_bytes(charts.render(forest, kind))
+    curves = charts.arm_curves([list(arm.runs.values()) for arm in arms], summary["metric"])
+    write_page(
+        output / "comparison.html",
+        "comparison.html",
+        title=f"Comparison with {summary['baseline']}",
+        subtitle=tables.title(summary),
+        summary=summary,
+        cells=tables.cells(summary),
+        remarks=tables.remarks(summary),
+        colour=charts.colour,
+        forest=forest and charts.inline(forest),
+        curves=charts.inline(curves),
+        disagreements=_disagreements(scored, summary["metric"]),
+    )
+
+
+def _disagreements(scored: list[Scored], metric: str) -> list[dict[str, Any]]:
+    """The utterances on which the arms' mean errors lie furthest apart, with each arm's most typical run."""
+    errors = [np.array([scores.tally(metric)[0] for scores in arm.values()]) for arm in scored]
+    means = np.array([table.mean(0) for table in errors])  # (arms, utterances)
+    gaps = np.ptp(means, axis=0)
+    return [
+        {
+            "index": index,
+            "gap": gaps[index],
+            "arms": [
+                (mean, list(arm.values())[np.abs(table[:, index] - mean).argmin()])
+                for arm, table, mean in zip(scored, errors, means[:, index], strict=True)
+            ],
+        }
+        for index in np.argsort(-gaps, kind="stable")[:DISAGREEMENTS].tolist()
+        if gaps[index]
+    ]
