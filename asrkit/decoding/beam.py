@@ -1,0 +1,154 @@
+"""Beam search over one utterance or stream: the kernels' memory, and their results as words."""
+
+import threading
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from asrkit.decoding import search
+from asrkit.decoding.backoff import advance
+from asrkit.decoding.graph import NO_WORD, SPELT_WORD, Graph, Weights, empty_cache
+from asrkit.decoding.hypothesis import Emission, Hypothesis, Word, make_word
+from asrkit.decoding.ngram import BEGIN, CONTEXT, GRAM, MARKERS, NgramModel
+from asrkit.decoding.prefix_tree import build_tree
+from asrkit.tokenizer import WORD_START, Tokenizer
+
+TRACE_FRAMES = 256  # the trace starts with room for this many frames of a wholly new beam
+LOWEST_LOG_PROB = -1000
+
+
+class SearchSpace:
+    """What all searches with one tokenizer and language model share."""
+
+    def __init__(self, tokenizer: Tokenizer, lm: NgramModel | None, hotwords: Sequence[str]) -> None:
+        self.tokenizer = tokenizer
+        self.lm = lm or NgramModel(list(MARKERS), [len(MARKERS)], np.zeros(4, GRAM), np.zeros(2, CONTEXT))
+        self.tree, self.texts = build_tree(tokenizer, self.lm, hotwords)
+        self._threads = threading.local()
+
+    def graph(self, weights: Weights) -> Graph:
+        """The graph for the calling thread."""
+        if not hasattr(self._threads, "cache"):
+            self._threads.cache = empty_cache(self.lm.contexts, self.tree)
+        return Graph(self.lm.grams, self.lm.contexts, self.tree, weights, *self._threads.cache)
+
+
+class BeamStream:
+    def __init__(self, space: SearchSpace, weights: Weights, size: int, nbest: int) -> None:
+        self._space, self._weights = space, weights
+        self._beam = search.Beam(
+            prefixes=np.zeros(size, search.PREFIX),
+            candidates=np.empty(search.CANDIDATES * size + 64, search.PREFIX),
+            buckets=np.empty(4 << size.bit_length(), np.int32),
+            bins=np.empty(search.BINS, np.int32),
+            trace=np.zeros(TRACE_FRAMES * size, search.TRACE),
+            width=6 + 1.5 * np.log(size),
+            nbest=nbest,
+        )
+        empty = self._beam.prefixes[0]
+        empty["label"], empty["context"] = (
+            search.IMPOSSIBLE,
+            advance(space.lm.grams, space.lm.contexts, 0, BEGIN)[1],
+        )
+        self._frame, self._size, self._traced = 0, 1, 1
+        self._settled: list[Word] = []  # the words that all prefixes share, which have left the trace
+
+    def accept(self, log_probs: np.ndarray) -> None:
+        """Take the next frames, (T, V)."""
+        if log_probs.shape[1:] != (len(self._space.tokenizer.tokens),):
+            raise ValueError(
+                f"expected a column for each of {len(self._space.tokenizer.tokens)} tokens, got {log_probs.shape}"
+            )
+        log_probs = np.fmax(log_probs, LOWEST_LOG_PROB, dtype=np.float32, order="C")
+        log_probs[:, 0] -= self._weights.blank_penalty
+        ranked = np.argsort(-log_probs, axis=1)
+        graph, first = self._space.graph(self._weights), self._frame
+        while (done := self._frame - first) < len(log_probs):
+            if self._traced + len(self._beam.prefixes) > len(self._beam.trace):
+                self._make_room()
+            self._frame, self._size, self._traced = search.search(
+                graph, self._beam, log_probs[done:], ranked[done:], self._frame, self._size, self._traced
+            )
+
+    def partial(self) -> Hypothesis:
+        """The best prefix so far. With phones, its unfinished word is left out."""
+        prefixes = self._beam.prefixes[: self._size]
+        best = prefixes[np.argmax(prefixes["total"] + prefixes["ahead"])]
+        return self._hypothesis(best, SPELT_WORD if self._space.tree.open else NO_WORD)
+
+    def finish(self) -> Hypothesis:
+        return self.nbest()[0]
+
+    def nbest(self) -> list[Hypothesis]:
+        """The best different transcripts if the utterance ends here, best first."""
+        endings = self._beam.candidates
+        count = search.conclude(self._space.graph(self._weights), self._beam.prefixes[: self._size], endings)
+        found: dict[str, Hypothesis] = {}
+        for index in np.argsort(-endings["total"][:count], kind="stable"):
+            hypothesis = self._hypothesis(endings[index], endings[index]["text"])
+            found.setdefault(hypothesis.text, hypothesis)
+            if len(found) == self._beam.nbest:
+                break
+        return list(found.values()) or [self.partial()]
+
+    def _hypothesis(self, prefix: np.void, last_text: int) -> Hypothesis:
+        return Hypothesis(tuple(self._words(int(prefix["trace"]), last_text)), float(prefix["total"]))
+
+    def _words(self, index: int, text: int) -> list[Word]:
+        """All words up to a token of the trace, which ends the word `text`."""
+        tokenizer = self._space.tokenizer
+        groups: list[tuple[int, list[Emission]]] = [(text, [])]
+        limit = self._frame
+        while index:
+            index, token, before, start, end, log_prob = self._beam.trace.item(index)
+            groups[-1][1].append(Emission(token, start, min(end, limit), log_prob))
+            limit = start
+            if before != NO_WORD:
+                groups.append((before, []))
+        words = self._settled.copy()
+        for text, backwards in reversed(groups):
+            if text == NO_WORD or not backwards:
+                continue
+            emissions = backwards[::-1]
+            spelt = (
+                self._space.texts[text] if text >= 0 else tokenizer.decode([each.token for each in emissions])
+            )
+            word = make_word(spelt, emissions, tokenizer.tokens)
+            if words and not tokenizer.tokens[emissions[0].token].startswith(WORD_START):
+                words[-1] = _joined(words[-1], word)
+            elif spelt:
+                words.append(word)
+        return words
+
+    def _make_room(self) -> None:
+        """Drop the tokens of dead prefixes from the trace, and the words that all living ones share."""
+        trace, tips = self._beam.trace, self._beam.prefixes["trace"][: self._size]
+        alive = np.zeros(self._traced, bool)
+        alive[tips] = True
+        search.mark_ancestors(trace, alive)
+        alive[0] = True
+        indices = np.flatnonzero(alive)
+        parents = trace["parent"][indices[1:]]
+        fork = parents[parents != indices[:-1]].min(initial=tips.min())
+        word_starts = indices[(indices > 0) & (indices <= fork) & (trace["text"][indices] != NO_WORD)]
+        if len(word_starts):
+            cut = trace[word_starts[-1]]
+            trace["end"][cut["parent"]] = min(trace["end"][cut["parent"]], cut["start"])
+            self._settled = self._words(int(cut["parent"]), cut["text"])
+            cut["text"], alive[1 : word_starts[-1]] = NO_WORD, False
+        numbers = np.cumsum(alive) - 1
+        kept = trace[: self._traced][alive]
+        kept["parent"], tips[:] = numbers[kept["parent"]], numbers[tips]
+        if len(kept) > len(trace) // 2:
+            self._beam = self._beam._replace(trace=np.zeros(2 * len(trace), search.TRACE))
+        self._traced = len(kept)
+        self._beam.trace[: len(kept)] = kept
+
+
+def _joined(first: Word, second: Word) -> Word:
+    """Two words of the language model that are written without a space between them."""
+    text = first.text + second.text
+    share = len(second.text) / len(text)
+    confidence = first.confidence ** (1 - share) * second.confidence**share
+    return replace(first, text=text, end=second.end, confidence=confidence)

@@ -1,0 +1,83 @@
+"""From a model's log probabilities to words, greedily or by beam search."""
+
+import copy
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from asrkit.config import DecoderConfig
+from asrkit.decoding.greedy import GreedyStream
+from asrkit.decoding.hypothesis import Hypothesis
+from asrkit.decoding.ngram import NgramModel
+from asrkit.errors import UserError
+from asrkit.tokenizer import Tokenizer
+
+if TYPE_CHECKING:
+    from asrkit.decoding.beam import BeamStream
+
+MAX_BEAM = 100_000
+MAX_WEIGHT = 100
+DEFAULT_WEIGHTS = {"lm_weight": 0.6, "word_bonus": 1.0, "blank_penalty": 0.0, "oov_penalty": 0.0}
+NEUTRAL_WEIGHTS = dict.fromkeys(DEFAULT_WEIGHTS, 0.0)
+
+
+def check_settings(config: DecoderConfig) -> None:
+    if config.name not in ("beam", "greedy"):
+        raise UserError(f"decoder.name={config.name} is unknown; use beam or greedy")
+    limits = dict.fromkeys([*DEFAULT_WEIGHTS, "hotword_bonus"], (-MAX_WEIGHT, MAX_WEIGHT))
+    for name, (low, high) in (limits | {"beam": (1, MAX_BEAM), "lm_weight": (0, MAX_WEIGHT)}).items():
+        if (value := getattr(config, name)) is not None and not low <= value <= high:
+            raise UserError(f"decoder.{name}={value} is out of range; choose a value from {low} to {high:,}")
+
+
+class Decoder:
+    """Any number of threads and streams may share one."""
+
+    def __init__(self, tokenizer: Tokenizer, lm: NgramModel | None, config: DecoderConfig) -> None:
+        check_settings(config)
+        defaults = DEFAULT_WEIGHTS if lm else NEUTRAL_WEIGHTS
+        self.config = replace(
+            config, **{name: value for name, value in defaults.items() if getattr(config, name) is None}
+        )
+        self._tokenizer = tokenizer
+        if config.name == "beam":
+            from asrkit.decoding.beam import SearchSpace  # greedy decoding does without Numba
+
+            self._space = SearchSpace(tokenizer, lm, config.hotwords)
+
+    def with_settings(self, **settings: float) -> "Decoder":
+        """The same decoder with another `beam` or other weights, made at no cost."""
+        other = copy.copy(self)
+        other.config = replace(self.config, **settings)
+        check_settings(other.config)
+        return other
+
+    def decode(
+        self, log_probs: Sequence[np.ndarray], nbest: int = 1, threads: int = 1
+    ) -> list[list[Hypothesis]]:
+        """For each utterance's (T, V) array, from one to `nbest` different transcripts, best first."""
+
+        def decode_one(frames: np.ndarray) -> list[Hypothesis]:
+            stream = self.stream(nbest)
+            stream.accept(frames)
+            return stream.nbest()
+
+        if threads == 1 or len(log_probs) < 2:
+            return list(map(decode_one, log_probs))
+        with ThreadPoolExecutor(threads) as pool:
+            return list(pool.map(decode_one, log_probs))
+
+    def stream(self, nbest: int = 1) -> "GreedyStream | BeamStream":
+        """A search that takes frames as they come, and ends as `decode` would."""
+        if self.config.name == "greedy":
+            return GreedyStream(self._tokenizer)
+        from asrkit.decoding.beam import BeamStream
+        from asrkit.decoding.graph import Weights
+
+        weights = Weights(*(float(getattr(self.config, name)) for name in Weights._fields))
+        if not self.config.hotwords:
+            weights = weights._replace(hotword_bonus=0.0)  # the search allows for it when it prunes
+        return BeamStream(self._space, weights, self.config.beam, max(nbest, 1))

@@ -1,0 +1,137 @@
+"""What the language model makes of each token and each finished word: the graph that the search walks.
+
+A state is a context of the language model and a node of the prefix tree. Its look-ahead is the probability, in
+that context, of all words below the node. When the context has no n-gram for any of them it backs off at once,
+so that hypotheses with the same future meet in one state before their word ends.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from asrkit.decoding.backoff import advance, find_child, kernel, lower_bound
+from asrkit.decoding.ngram import UNKNOWN
+from asrkit.decoding.prefix_tree import PrefixTree
+
+NO_WORD, SPELT_WORD = -1, -2  # in place of an entry's text
+SUM = np.dtype([("key", "i8"), ("mass", "f8")])
+SPARE_SUMS = 1 << 22
+
+
+class Weights(NamedTuple):
+    lm_weight: float
+    word_bonus: float
+    blank_penalty: float
+    oov_penalty: float
+    hotword_bonus: float
+
+
+class Graph(NamedTuple):
+    grams: np.ndarray
+    contexts: np.ndarray
+    tree: PrefixTree
+    weights: Weights
+    # One thread's cache: for each context met, its n-grams in the tree's order, with running sums of probability.
+    sums: np.ndarray
+    spans: np.ndarray  # (contexts, 2): where they are in `sums`; row 0 says how much of that is used
+
+
+def empty_cache(contexts: np.ndarray, tree: PrefixTree) -> tuple[np.ndarray, np.ndarray]:
+    return np.empty(len(tree.entries) + SPARE_SUMS, SUM), np.zeros((len(contexts), 2), np.int32)
+
+
+@kernel
+def step(graph: Graph, context: int, node: int, token: int) -> tuple[float, float, int, int]:
+    """Take a token within a word: the score, the look-ahead (-inf if it leads nowhere), and the new state."""
+    tree, weights = graph.tree, graph.weights
+    child = find_child(tree.nodes, tree.nodes, node, token)
+    settled = 0.0
+    if child == 0:
+        if not tree.open or (node > 0 and tree.begins_word[token]):
+            return 0.0, -np.inf, 0, 0
+        child, settled = len(tree.nodes) - 2, tree.nodes[node].oov + tree.oov_unit
+    below = tree.nodes[child]
+    mass, backoff, kept = 0.0, 0.0, 0
+    while context:
+        own = (
+            _mass(graph, context, np.int64(below.low), np.int64(below.high))
+            if below.low < below.high
+            else -1.0
+        )
+        if own >= 0:
+            mass += own * np.exp(backoff) if kept else own
+            kept = kept or context
+        if kept:
+            backoff += graph.contexts[context].backoff
+        else:
+            settled += graph.contexts[context].backoff
+        context = graph.contexts[context].suffix
+    mass += below.mass * np.exp(backoff) if kept else below.mass
+    ahead = weights.lm_weight * np.log(min(mass + 1e-30, 1.0)) if below.low < below.high else -np.inf
+    if below.oov > -np.inf:
+        unknown = backoff + graph.grams[UNKNOWN + 1].log_prob + below.oov
+        ahead = max(ahead, weights.lm_weight * unknown - weights.oov_penalty)
+    return weights.lm_weight * settled, ahead + weights.hotword_bonus * below.hot, kept, child
+
+
+@kernel
+def end_word(graph: Graph, context: int, node: int, choice: int) -> tuple[float, int, int]:
+    """End the word at a node, as its homophone `choice`: the score (-inf if it cannot), new context and text."""
+    tree, weights, here = graph.tree, graph.weights, graph.tree.nodes[node]
+    if node == 0:
+        return 0.0, context, NO_WORD
+    if here.low < here.middle:
+        entry = tree.entries[here.low + choice]
+        word, text, oov, spelling = np.int64(entry.word), np.int64(entry.text), entry.oov, tree.oov_unit
+        score = weights.hotword_bonus * entry.hot
+    elif tree.open:
+        word, text, oov, spelling, score = UNKNOWN, SPELT_WORD, True, here.oov, 0.0
+    else:
+        return -np.inf, 0, NO_WORD
+    if oov:
+        score += weights.lm_weight * spelling - weights.oov_penalty
+        while context:  # as `step` has assumed, whatever n-grams end in <unk>
+            score += weights.lm_weight * graph.contexts[context].backoff
+            context = graph.contexts[context].suffix
+    log_prob, context = advance(graph.grams, graph.contexts, context, word)
+    return score + weights.lm_weight * log_prob, context, text
+
+
+@kernel
+def _mass(graph: Graph, context: int, low: int, high: int) -> float:
+    """The probability of the context's own n-grams among these entries, or -1 if it has none."""
+    if graph.spans[context, 0] == 0:
+        _sum_up(graph, context)
+    stop = np.int64(graph.spans[context, 1])
+    first = lower_bound(graph.sums, np.int64(graph.spans[context, 0]), stop, low)
+    if first == stop or graph.sums[first].key >= high:
+        return -1.0
+    last = lower_bound(graph.sums, first + 1, min(stop, first + high - low), high)
+    return graph.sums[last - 1].mass - graph.sums[first - 1].mass
+
+
+@kernel
+def _sum_up(graph: Graph, context: int) -> None:
+    tree, sums, spans = graph.tree, graph.sums, graph.spans
+    if spans[0, 1] + len(tree.entries) >= len(sums):
+        for other in range(len(spans)):
+            spans[other, 0] = spans[other, 1] = 0
+    start = stop = spans[0, 1] + 1
+    for gram in range(graph.contexts[context].first, graph.contexts[context + 1].first):
+        word = graph.grams[gram].key
+        for index in range(tree.word_starts[word], tree.word_starts[word + 1]):
+            sums[stop].key, sums[stop].mass = tree.by_word[index], np.exp(graph.grams[gram].log_prob)
+            stop += 1
+    gap = stop - start
+    while gap > 1:  # Shell's sort: in place, and far quicker to compile than Numba's own
+        gap = gap // 3 | 1
+        for index in range(start + gap, stop):
+            key, mass = sums[index].key, sums[index].mass
+            while index >= start + gap and sums[index - gap].key > key:
+                sums[index].key, sums[index].mass = sums[index - gap].key, sums[index - gap].mass
+                index -= gap
+            sums[index].key, sums[index].mass = key, mass
+    sums[start - 1].mass = 0
+    for index in range(start, stop):
+        sums[index].mass += sums[index - 1].mass
+    spans[context, 0], spans[context, 1], spans[0, 1] = start, stop, stop

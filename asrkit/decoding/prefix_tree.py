@@ -1,0 +1,142 @@
+"""The vocabulary as a tree of tokens, which tells the search what a word's beginning can become."""
+
+import logging
+from collections.abc import Sequence
+from itertools import chain
+from typing import NamedTuple
+
+import numpy as np
+
+from asrkit.decoding.lm_text import UNSPACED, split_unspaced
+from asrkit.decoding.ngram import MARKERS, UNKNOWN, NgramModel
+from asrkit.text import normalize
+from asrkit.tokenizer import WORD_START, Tokenizer
+
+log = logging.getLogger(__name__)
+
+MAX_TOKENS = 64  # a longer word is left out of the tree
+
+# One spelling of one word. Entries are sorted by their tokens, so those below a node are a range.
+ENTRY = np.dtype([("word", "i4"), ("text", "i4"), ("hot", "?"), ("oov", "?")], align=True)
+NODE = np.dtype(
+    [
+        ("key", "i4"),  # the token that leads here
+        ("first", "i4"),  # the children end at the next node's first
+        ("low", "i4"),  # the entries from low to middle end here, and those from there to high go on
+        ("middle", "i4"),
+        ("high", "i4"),
+        ("mass", "f4"),  # the unigram probability of all of them
+        ("oov", "f4"),  # the log probability that a word outside the language model begins like this
+        ("hot", "f4"),  # how much of a hot word has been spelt, from 0 to 1
+    ]
+)
+
+
+class PrefixTree(NamedTuple):
+    nodes: np.ndarray  # breadth first; the last but one stands for all beginnings that have left the tree
+    entries: np.ndarray
+    word_starts: (
+        np.ndarray
+    )  # the language model's word w has the entries by_word[word_starts[w] : word_starts[w + 1]]
+    by_word: np.ndarray
+    begins_word: np.ndarray  # by token
+    open: bool  # whether words outside the tree can be spelt
+    oov_unit: float  # the log probability of each token of such a word, or else of each lexicon word outside the model
+
+
+def build_tree(tokenizer: Tokenizer, lm: NgramModel, hotwords: Sequence[str]) -> tuple[PrefixTree, list[str]]:
+    """The tree of the model's, the lexicon's and the hot words, and the texts that its entries number."""
+    is_open = tokenizer.unit == "word"
+    hot = _hot_words(tokenizer, lm, hotwords)
+    texts = list(dict.fromkeys(chain(lm.words, hot, tokenizer.words)))
+    options = [[]] * len(MARKERS) + tokenizer.spellings(texts[len(MARKERS) :])
+    begins_word = np.array([token.startswith(WORD_START) for token in tokenizer.tokens])
+    if is_open and not lm.spaced:
+        # Without spaces, a word of such a script may follow another directly.
+        joining = {token: number for number, token in enumerate(tokenizer.tokens) if UNSPACED.match(token)}
+        begins_word[list(joining.values())] = True
+        for text, spellings in zip(texts, options, strict=True):
+            if all(character in joining for character in text):
+                spellings.append(tuple(joining[character] for character in text))
+
+    tokens, owners = _sort(options)
+    entries = np.zeros(len(owners), ENTRY)
+    entries["text"] = owners
+    entries["word"] = np.where(owners < len(lm.words), owners, UNKNOWN)
+    entries["hot"] = np.isin(owners, [texts.index(word) for word in hot])
+    entries["oov"] = (owners >= len(lm.words)) & ~entries["hot"]
+    oov_unit = -np.log(len(tokenizer.tokens) if is_open else max(entries["oov"].sum(), 1))
+
+    nodes, depths = _branch(tokens)
+
+    def sum_below(values: np.ndarray) -> np.ndarray:
+        sums = np.append(0, np.cumsum(values, dtype=float))
+        return sums[nodes["high"]] - sums[nodes["low"]]
+
+    nodes["mass"] = sum_below(np.exp(lm.grams["log_prob"][entries["word"] + 1]) * ~entries["oov"])
+    with np.errstate(divide="ignore"):
+        nodes["oov"] = depths * oov_unit if is_open else np.log(sum_below(entries["oov"])) + oov_unit
+    for entry in np.flatnonzero(entries["hot"]):
+        path = (nodes["low"] <= entry) & (entry < nodes["high"])
+        nodes["hot"][path] = np.maximum(nodes["hot"][path], depths[path] / depths[path].max())
+
+    by_word = np.flatnonzero(~entries["oov"])
+    by_word = by_word[entries["word"][by_word].argsort()]
+    word_starts = np.searchsorted(entries["word"][by_word], np.arange(len(lm.words) + 1))
+    return PrefixTree(nodes, entries, word_starts, by_word, begins_word, is_open, float(oov_unit)), texts
+
+
+def _hot_words(tokenizer: Tokenizer, lm: NgramModel, phrases: Sequence[str]) -> list[str]:
+    """The words of the phrases as the model writes them, whichever letter case they were typed in."""
+    known = {*lm.words, *tokenizer.words} if phrases else set()
+    words = []
+    for typed in " ".join(phrases).split():
+        forms = [
+            form.split() if lm.spaced else split_unspaced(form).split()
+            for form in (typed, normalize(typed), typed.upper())
+        ]
+        forms = [form for form in forms if form and all(tokenizer.spellings(form))]
+        if not forms:
+            log.warning(f"The hot word {typed!r} has a character that the model never saw; it is left out")
+        words += max(forms, key=known.issuperset, default=[])
+    return words
+
+
+def _sort(options: Sequence[Sequence[tuple[int, ...]]]) -> tuple[np.ndarray, np.ndarray]:
+    """All spellings in order, as rows (spellings, longest + 1) padded with 0, and whose each one is."""
+    spellings = list(chain.from_iterable(options))
+    owners = np.repeat(np.arange(len(options)), np.fromiter(map(len, options), int))
+    lengths = np.fromiter(map(len, spellings), int)
+    flat = np.fromiter(chain.from_iterable(spellings), np.int32)
+    fits = lengths <= MAX_TOKENS
+    tokens = np.zeros(
+        (fits.sum(), lengths[fits].max(initial=0) + 1), ">i4"
+    )  # big-endian rows sort as strings
+    tokens[np.arange(tokens.shape[1]) < lengths[fits, None]] = flat[np.repeat(fits, lengths)]
+    order = tokens.view(f"S{4 * tokens.shape[1]}")[:, 0].argsort(kind="stable")
+    return tokens[order], owners[fits][order]
+
+
+def _branch(tokens: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The nodes of the tree of these sorted rows, and their depths."""
+    lengths = np.count_nonzero(tokens, axis=1)
+    shared = np.zeros(len(tokens) + 1, int)  # how many tokens a row has in common with the one above
+    shared[1:-1] = np.minimum(
+        (tokens[1:] == tokens[:-1]).cumprod(axis=1, dtype=bool).sum(axis=1), lengths[1:]
+    )
+    columns = [(np.zeros(1, int), np.zeros(1, int), np.zeros(1, int), np.array([len(tokens)]))]
+    for depth in range(1, tokens.shape[1]):
+        bounds = np.flatnonzero(shared < depth)
+        deep = lengths[bounds[:-1]] >= depth
+        lows, highs = bounds[:-1][deep], bounds[1:][deep]
+        columns.append((np.full(len(lows), depth), tokens[lows, depth - 1], lows, highs))
+    depths, keys, lows, highs = map(np.concatenate, zip(*columns, strict=True))
+
+    nodes = np.zeros(len(depths) + 2, NODE)
+    inner = nodes[:-2]
+    inner["key"], inner["low"], inner["high"] = keys, lows, highs
+    ranks = depths * (len(tokens) + 1) + lows
+    nodes["first"] = len(inner)
+    inner["first"] = np.searchsorted(ranks, ranks + len(tokens) + 1)
+    inner["middle"] = np.where(np.diff(nodes["first"][:-1]) > 0, nodes["low"][inner["first"]], highs)
+    return nodes, np.append(depths, [0, 0])

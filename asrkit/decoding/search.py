@@ -1,0 +1,236 @@
+"""The kernels of CTC prefix beam search."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from asrkit.decoding.backoff import advance, kernel
+from asrkit.decoding.graph import NO_WORD, Graph, end_word, step
+from asrkit.decoding.ngram import END
+
+IMPOSSIBLE = -1e30
+BINS, BINS_PER_NAT = 512, 8  # scores are ranked by a histogram, not by sorting
+CANDIDATES = 8  # room for each place in the beam
+SURPLUS = 1.5  # candidates wanted for each place, as recombination will remove some
+
+PREFIX = np.dtype(
+    [
+        ("name", "u8"),  # a hash of the tokens and words
+        ("total", "f8"),  # the score over all alignments, with the language model's for the finished words
+        ("label", "f8"),  # the same over those that end in the last token,
+        ("blank", "f8"),  # and in a blank
+        ("ahead", "f4"),  # the look-ahead for the unfinished word
+        ("context", "i4"),
+        ("node", "i4"),
+        ("token", "i4"),
+        ("trace", "i4"),  # its last token in the trace; while `fresh`, the one before
+        ("text", "i4"),  # while `fresh`, the word that ended before the last token
+        ("next", "i4"),  # in a bucket of the hash table, or a bin of the histogram
+        ("fresh", "i4"),
+    ]
+)
+# The tokens of all prefixes as a tree, in which parents come first and 0 is the root.
+TRACE = np.dtype(
+    [(name, "i4") for name in ("parent", "token", "text", "start", "end")] + [("log_prob", "f4")]
+)
+
+
+class Beam(NamedTuple):
+    prefixes: np.ndarray  # roughly best first
+    candidates: np.ndarray
+    buckets: np.ndarray  # a power of two
+    bins: np.ndarray
+    trace: np.ndarray
+    width: float  # how far below the best score a prefix may lie
+    nbest: int
+
+
+@kernel
+def search(
+    graph: Graph, beam: Beam, log_probs: np.ndarray, ranked: np.ndarray, frame: int, size: int, traced: int
+) -> tuple[int, int, int]:
+    """Take frames (T, V), whose tokens are `ranked` best first, until they end or the trace is full.
+
+    The last three arguments count the frames so far, the prefixes and the used trace; they are returned updated.
+    """
+    for t in range(len(log_probs)):
+        if traced + len(beam.prefixes) > len(beam.trace):
+            break
+        count = _extend(graph, beam, log_probs[t], ranked[t], size)
+        size = _select(beam, count)
+        for index in range(size):
+            prefix = beam.prefixes[index]
+            if prefix.fresh:
+                new = beam.trace[traced]
+                new.parent, new.token, new.text = prefix.trace, prefix.token, prefix.text
+                new.start, new.end, new.log_prob = frame, frame + 1, log_probs[t, prefix.token]
+                prefix.trace, traced = traced, traced + 1
+            elif prefix.token == ranked[t, 0] and beam.trace[prefix.trace].end == frame:
+                held = beam.trace[prefix.trace]
+                held.end, held.log_prob = frame + 1, max(held.log_prob, log_probs[t, prefix.token])
+        frame += 1
+    return frame, size, traced
+
+
+@kernel
+def _extend(graph: Graph, beam: Beam, row: np.ndarray, ranked: np.ndarray, size: int) -> int:
+    """Fill the candidates with the prefixes after one more frame, and count them."""
+    weights, bins, candidates = graph.weights, beam.bins, beam.candidates
+    _fill(beam.buckets, np.int64(-1))
+    _fill(bins, np.int64(0))
+    ceiling = beam.prefixes[0].total + beam.prefixes[0].ahead + row[ranked[0]] + 8
+    best = IMPOSSIBLE
+    for index in range(size):
+        old, new = beam.prefixes[index], candidates[index]
+        candidates[index] = old
+        new.blank, new.label, new.fresh = old.total + row[0], old.label + row[old.token], 0
+        bucket = np.int64(new.name >> np.uint64(33)) & (len(beam.buckets) - 1)
+        new.next, beam.buckets[bucket] = beam.buckets[bucket], index
+        rank = max(new.blank, new.label) + new.ahead
+        best = max(best, rank)
+        bins[_bin(ceiling - rank)] += 1
+
+    # The likeliest extensions come first, so the floor that a candidate must reach rises early.
+    count, wanted, above, last_bin, floor = (
+        size,
+        SURPLUS * len(beam.prefixes),
+        size,
+        BINS - 1,
+        best - beam.width,
+    )
+    for token in ranked:
+        if token == 0:
+            continue
+        begins = graph.tree.begins_word[token]
+        reach = row[token] + max(weights.hotword_bonus, 0) + 1 / BINS_PER_NAT
+        if beam.prefixes[0].total + beam.prefixes[0].ahead + reach + max(weights.word_bonus, 0) < floor:
+            break
+        reach += max(weights.word_bonus, 0) * begins
+        for index in range(size):
+            old = beam.prefixes[index]
+            if old.total + old.ahead + reach < floor:
+                break
+            acoustic = (old.blank if token == old.token else old.total) + row[token]
+            node = graph.tree.nodes[old.node]
+            # Choice -1 goes on within the word; the others end it as one of its homophones.
+            for choice in range(-1 if old.node or not begins else 0, max(node.middle - node.low, 1) * begins):
+                score, context, start, text = acoustic, np.int64(old.context), np.int64(old.node), NO_WORD
+                if choice >= 0:
+                    gain, context, text = end_word(graph, context, start, choice)
+                    score, start = score + gain + weights.word_bonus, 0
+                if score + max(weights.hotword_bonus, 0) < floor:
+                    continue
+                gain, ahead, context, child = step(graph, context, start, token)
+                score += gain
+                if score + ahead < floor:
+                    continue
+                name = (old.name ^ np.uint64(token + (text << 24))) * np.uint64(0x9E3779B97F4A7C15)
+                name ^= name >> np.uint64(29)
+                other = beam.buckets[np.int64(name >> np.uint64(33)) & (len(beam.buckets) - 1)]
+                while other >= 0 and candidates[other].name != name:
+                    other = candidates[other].next
+                if other >= 0:  # already in the beam; the stronger alignment gives the token its time
+                    new = candidates[other]
+                    if score > max(new.label, new.blank):
+                        new.trace, new.text, new.fresh = old.trace, text, 1
+                    new.label = _log_add(new.label, score)
+                elif count < len(candidates):
+                    new = candidates[count]
+                    new.name, new.label, new.blank, new.ahead = name, score, IMPOSSIBLE, ahead
+                    new.context, new.node, new.token = context, child, token
+                    new.trace, new.text, new.fresh = old.trace, text, 1
+                    count += 1
+                    place = _bin(ceiling - score - ahead)
+                    bins[place] += 1
+                    above += place <= last_bin
+                    while above - bins[last_bin] >= wanted:
+                        above -= bins[last_bin]
+                        floor = max(floor, ceiling - last_bin / BINS_PER_NAT)
+                        last_bin -= 1
+                floor = max(floor, score + ahead - beam.width)
+    return count
+
+
+@kernel
+def _select(beam: Beam, count: int) -> int:
+    """Make the best candidates the new prefixes, and count them."""
+    candidates, prefixes, bins = beam.candidates, beam.prefixes, beam.bins
+    best = IMPOSSIBLE
+    for index in range(count):
+        new = candidates[index]
+        new.total = _log_add(new.blank, new.label)
+        best = max(best, new.total + new.ahead)
+    _fill(bins, np.int64(-1))
+    _fill(beam.buckets, np.int64(-1))
+    for index in range(count - 1, -1, -1):
+        new = candidates[index]
+        place = _bin(best - new.total - new.ahead)
+        new.next, bins[place] = bins[place], index
+    size = 0
+    for place in range(int(beam.width * BINS_PER_NAT)):
+        index = bins[place]
+        while index >= 0 and size < len(prefixes):
+            new = candidates[index]
+            index = new.next
+            # When places are short, a prefix gives way to `nbest` better ones that have the same future.
+            bucket = ((new.context * 0x9E3779B1 + new.node * 0x85EBCA6B >> 12) + new.token) & (
+                len(beam.buckets) - 1
+            )
+            other, better = beam.buckets[bucket] if count > len(prefixes) else -1, 0
+            while other >= 0 and better < beam.nbest:
+                rival = prefixes[other]
+                if rival.context == new.context and rival.node == new.node and rival.token == new.token:
+                    better += rival.total >= new.total and rival.label >= new.label
+                other = rival.next
+            if better < beam.nbest:
+                new.next, beam.buckets[bucket] = beam.buckets[bucket], size
+                prefixes[size] = new
+                size += 1
+    return size
+
+
+@kernel
+def conclude(graph: Graph, prefixes: np.ndarray, endings: np.ndarray) -> int:
+    """Fill `endings` with every way to end the sentence, each with its `total` and last `text`; count them."""
+    count = 0
+    for index in range(len(prefixes)):
+        old = prefixes[index]
+        node = graph.tree.nodes[old.node]
+        for choice in range(max(node.middle - node.low, 1)):
+            gain, context, text = end_word(graph, np.int64(old.context), np.int64(old.node), choice)
+            if gain > -np.inf and count < len(endings):
+                gain += (
+                    graph.weights.lm_weight * advance(graph.grams, graph.contexts, context, np.int64(END))[0]
+                )
+                endings[count].total, endings[count].trace, endings[count].text = (
+                    old.total + gain,
+                    old.trace,
+                    text,
+                )
+                count += 1
+    return count
+
+
+@kernel
+def mark_ancestors(trace: np.ndarray, marks: np.ndarray) -> None:
+    """Add to the marked tokens of the trace all that come before them."""
+    for index in range(len(marks) - 1, 0, -1):
+        if marks[index]:
+            marks[trace[index].parent] = True
+
+
+@kernel
+def _fill(array: np.ndarray, value: int) -> None:
+    for index in range(len(array)):
+        array[index] = value
+
+
+@kernel
+def _bin(distance: float) -> int:
+    return int(min(max(distance * BINS_PER_NAT, 0.0), BINS - 1.0))
+
+
+@kernel
+def _log_add(a: float, b: float) -> float:
+    high, low = max(a, b), min(a, b)
+    return high if low - high < -12 else high + np.log(np.float32(1) + np.exp(np.float32(low - high)))
