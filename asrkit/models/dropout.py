@@ -1,7 +1,9 @@
 """Dropout masks."""
 
+import math
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -52,4 +54,10 @@ def gate_mask(dropout: Dropout, keep: Tensor, shape: tuple[int, ...]) -> Tensor:
 def _uniform(granularity: str, shape: tuple[int, ...], device: torch.device) -> Tensor:
     frames, *middle, units = shape
     frames, units = 1 if granularity == "sequence" else frames, 1 if granularity == "frame" else units
-    return torch.rand(frames, *middle, units, device=device, dtype=torch.float32)
+    shape = (frames, *middle, units)
+    if device.type != "cpu":
+        return torch.rand(shape, device=device, dtype=torch.float32)
+    # Torch's CPU generator would take a tenth of a training step, so it only seeds a faster one.
+    count, generator = math.prod(shape), np.random.SFC64(int(torch.randint(2**62, ())))
+    draws = generator.random_raw(count // 4 + 1).view(np.int16)[:count].astype(np.float32)
+    return torch.from_numpy(draws).view(shape).add_(2**15 + 0.5).div_(2**16)

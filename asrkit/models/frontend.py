@@ -4,6 +4,7 @@ Neither front end pads in time: output frame j depends on `context` frames to th
 j * subsampling, and the caller supplies them. So padding never leaks, and a stream needs only a buffer.
 """
 
+import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
@@ -23,8 +24,15 @@ class ConvFrontend(nn.Module):
         """(B, left + T + right, bins) to (ceil(T / subsampling), B, dim)."""
         x = features[..., None].permute(0, 3, 1, 2)  # channels last
         for conv in (self.first, self.second):
-            x = F.relu(F.max_pool2d(conv(x), (1, 2)))
+            x = self._pool(conv(x))
         return self.linear(_splice(x.permute(2, 0, 3, 1).flatten(2), self.taps, 1))
+
+    def _pool(self, x: Tensor) -> Tensor:
+        if self.training and x.is_cpu and x.dtype in (torch.float32, torch.bfloat16):
+            from asrkit.ops.cpu.pooling import PoolRelu
+
+            return PoolRelu.apply(x)
+        return F.relu(F.max_pool2d(x, (1, 2)))
 
 
 class SpliceFrontend(nn.Module):
@@ -43,4 +51,5 @@ class SpliceFrontend(nn.Module):
 
 def _splice(x: Tensor, width: int, stride: int) -> Tensor:
     """(T, B, N) to (T', B, width * N), earliest frame first."""
-    return x.unfold(0, width, stride).transpose(2, 3).flatten(2)
+    # Not `unfold`, whose backward pass is ten times slower.
+    return torch.cat([x[tap : tap + 1 - width or None : stride] for tap in range(width)], 2)

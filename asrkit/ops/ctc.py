@@ -2,6 +2,7 @@
 
 from importlib.util import find_spec
 
+import torch
 import torch.nn.functional as F
 from torch import Tensor
 
@@ -12,4 +13,8 @@ def ctc_loss(log_probs: Tensor, lengths: Tensor, labels: Tensor, label_lengths: 
         from asrkit.ops.ctc_triton import TritonCtc
 
         return TritonCtc.apply(log_probs, lengths, labels, label_lengths)
+    if log_probs.is_cpu and log_probs.dtype == torch.float32:
+        from asrkit.ops.cpu.ctc import CpuCtc
+
+        return CpuCtc.apply(log_probs, lengths, labels, label_lengths)
     return F.ctc_loss(log_probs.transpose(0, 1), labels, lengths, label_lengths, reduction="none")

@@ -7,8 +7,11 @@ from functools import partial
 
 import pytest
 import torch
+import torch.nn.functional as F
 
 from asrkit.ops import cpu, fused, reference
+from asrkit.ops.cpu.pooling import PoolRelu
+from asrkit.ops.ctc import ctc_loss
 from asrkit.ops.types import Masks, State, Weights
 
 recurrence = partial(fused.recurrence, cpu)
@@ -93,7 +96,7 @@ def test_product_is_exact_on_small_integers_in_any_layout(sizes, dtype):
     a, b = torch.randint(-3, 4, (2, M, K)).to(dtype), torch.randint(-3, 4, (2, K, N)).to(dtype)
 
     def layouts(tensor):
-        amid_nan = torch.nn.functional.pad(tensor, (1, 2), value=torch.nan)[..., 1:-2]
+        amid_nan = F.pad(tensor, (1, 2), value=torch.nan)[..., 1:-2]
         return tensor, tensor.mT.contiguous().mT, amid_nan, torch.stack([tensor, tensor], -1)[..., 0]
 
     for left in layouts(a):
@@ -127,3 +130,38 @@ def test_saturated_gates_stay_finite():
     assert_near(
         results(recurrence, x * 1e6, *rest)[:3], results(reference.recurrence, x * 1e6, *rest)[:3], 1e-5
     )
+
+
+@pytest.mark.parametrize(("frames", "width"), [(1, 0), (4, 3), (60, 16), (90, 33), (400, 150)])
+def test_ctc_matches_torch(frames, width):
+    torch.manual_seed(frames)
+    logits = (3 * torch.randn(8, frames, 5)).requires_grad_()
+    labels, scale = torch.randint(1, 5, (8, width)), torch.rand(8)
+    lengths, counts = torch.randint(1, frames + 1, (8,)), torch.randint(width + 1, (8,))
+    lengths[:2], counts[:3] = frames, torch.tensor([width, 0, width])
+    loss = ctc_loss(logits.log_softmax(-1), lengths, labels, counts)
+    oracle = partial(F.ctc_loss, logits.double().log_softmax(-1).transpose(0, 1), labels, lengths, counts)
+    torch.testing.assert_close(loss, oracle(reduction="none").float(), rtol=1e-5, atol=1e-5)
+    expected = torch.autograd.grad(oracle(reduction="none", zero_infinity=True), logits, scale)
+    assert_near(torch.autograd.grad(loss, logits, scale), expected, 1e-5 * frames)
+
+
+def test_ctc_keeps_nan_and_takes_zero_probabilities():
+    log_probs = torch.tensor([0.5, 0.5, 0]).log().repeat(3, 2, 1)
+    log_probs[2, 0] = torch.nan
+    loss = ctc_loss(
+        log_probs, torch.tensor([2, 2, 2]), torch.tensor([[1], [2], [1]]), torch.tensor([1, 1, 1])
+    )
+    torch.testing.assert_close(loss, -torch.tensor([0.75, 0, torch.nan]).log(), equal_nan=True)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+@pytest.mark.parametrize("shape", [(1, 1, 1, 2), (3, 19, 5, 7), (2, 32, 40, 20)], ids=str)
+def test_pooling_equals_torch_with_ties_and_nan(shape, dtype):
+    torch.manual_seed(0)
+    x = torch.randint(-3, 4, shape).to(dtype).requires_grad_()
+    ours, theirs = PoolRelu.apply(x), F.relu(F.max_pool2d(x, (1, 2)))
+    d_y = torch.randn_like(theirs)
+    assert_near([ours, *torch.autograd.grad(ours, x, d_y)], [theirs, *torch.autograd.grad(theirs, x, d_y)], 0)
+    for place in (0, 1):
+        assert PoolRelu.apply(x.index_fill(3, torch.tensor(place), torch.nan))[..., 0].isnan().all()

@@ -5,8 +5,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from asrkit.ops.cpu.functions import clear, scale, sigmoid, tanh
 from asrkit.ops.cpu.matmul import multiply, pack, whole_vectors
-from asrkit.ops.cpu.simd import LANES, at, load, prefetch, splat, store, where_greater
+from asrkit.ops.cpu.simd import LANES, at, load, prefetch, splat, store
 from asrkit.ops.cpu.threads import View, inline, kernel
 from asrkit.ops.types import Masks, State, Tape, Weights
 
@@ -62,42 +63,21 @@ def _plan(tape: Tape, lengths: Tensor, masks: Masks, decay: float) -> tuple[Any,
         tape.cells.new_empty(tasks, rows, wide),
     )
     factors = (mask.expand(frames, batch, directions, *mask.shape[3:]) for mask in masks)
-    return tasks, 5 * size * tape.cells.numel(), *tape, lengths.contiguous(), *factors, float(decay), *scratch
-
-
-@inline
-def _tanh(x: Any) -> Any:
-    """The rational approximation of the Eigen library, good to a few units in the last place."""
-    x = where_greater(x, 7.9053111, 7.9053111, x)
-    x = where_greater(-7.9053111, x, -7.9053111, x)
-    s = x * x
-    p = ((-2.76076847742355e-16 * s + 2.00018790482477e-13) * s - 8.60467152213735e-11) * s
-    p = (((p + 5.12229709037114e-08) * s + 1.48572235717979e-05) * s + 6.37261928875436e-04) * s
-    q = ((1.19825839466702e-06 * s + 1.18534705686654e-04) * s + 2.26843463243900e-03) * s
-    return x * (p + 4.89352455891786e-03) / (q + 4.89352518554385e-03)
-
-
-@inline
-def _sigmoid(x: Any) -> Any:
-    return 0.5 * _tanh(0.5 * x) + 0.5
+    return (
+        tasks,
+        5 * size * tape.cells.numel(),
+        *tape,
+        lengths.long().contiguous(),
+        *factors,
+        float(decay),
+        *scratch,
+    )
 
 
 @inline
 def _factor(mask: Any, units: int, j: int) -> Any:
     """Units j onward of a mask that has `units` numbers, or one for all."""
     return splat(mask[0]) if units == 1 else load(mask + j, units - j)
-
-
-@inline
-def _scale(target: Any, source: Any, factor: float, size: int) -> None:
-    for j in range(0, size, LANES):
-        store(target + j, factor * load(source + j, size - j), size - j)
-
-
-@inline
-def _clear(target: Any, size: int) -> None:
-    for j in range(0, size, LANES):
-        store(target + j, 0.0, size - j)
 
 
 @inline
@@ -122,20 +102,20 @@ def _forward(
     g, start, stop = _share(task, cell.shape[0], batch, directions)
     w, b_gates, ahead = at(peepholes, g), at(bias, g), (1 - 2 * g) * batch * directions * C
     for b in range(start, stop):
-        _scale(at(cell, task, b - start), at(first_cell, b, g), 1.0, C)
-        _scale(at(recurrent, task, b - start), at(first_recurrent, b, g), 1.0, R)
+        scale(at(cell, task, b - start), at(first_cell, b, g), 1.0, C)
+        scale(at(recurrent, task, b - start), at(first_recurrent, b, g), 1.0, R)
     for step in range(frames):
         t = frames - 1 - step if g else step
         rows = 0  # only the rows that have a frame t enter the products
         for b in range(start, stop):
             if t < lengths.data[b]:
-                _scale(at(fed, t, b, g), at(recurrent, task, b - start), decay, R)
-                _scale(at(narrow, task, rows), at(recurrent, task, b - start), decay, R)
+                scale(at(fed, t, b, g), at(recurrent, task, b - start), decay, R)
+                scale(at(narrow, task, rows), at(recurrent, task, b - start), decay, R)
                 rows += 1
             else:
-                _clear(at(fed, t, b, g), R)
-                _clear(at(hidden, t, b, g), C)
-                _clear(at(output, t, b, g), R)
+                clear(at(fed, t, b, g), R)
+                clear(at(hidden, t, b, g), C)
+                clear(at(output, t, b, g), R)
         multiply(narrow, task, rows, w_recurrent, g, R, 4 * C, result)
         row = 0
         for b in range(start, stop):
@@ -147,9 +127,9 @@ def _forward(
             for j in range(0, C, LANES):
                 n = C - j
                 c_past = decay * load(c_now + j, n)
-                i = _sigmoid(_input(a, fed_back, b_gates, j, n) + load(w + j, n) * c_past)
-                f = _sigmoid(_input(a, fed_back, b_gates, C + j, n) + load(w + C + j, n) * c_past)
-                update = _tanh(_input(a, fed_back, b_gates, 2 * C + j, n))
+                i = sigmoid(_input(a, fed_back, b_gates, j, n) + load(w + j, n) * c_past)
+                f = sigmoid(_input(a, fed_back, b_gates, C + j, n) + load(w + C + j, n) * c_past)
+                update = tanh(_input(a, fed_back, b_gates, 2 * C + j, n))
                 c = _factor(k + units, units, j) * f * c_past + _factor(k, units, j) * i * update
                 store(a + j, i, n)
                 store(a + C + j, f, n)
@@ -162,8 +142,8 @@ def _forward(
             for j in range(0, C, LANES):
                 n = C - j
                 c = load(c_now + j)
-                o = _sigmoid(_input(a, fed_back, b_gates, 3 * C + j, n) + load(w + 2 * C + j, n) * c)
-                m = _factor(k + 2 * units, units, j) * o * _tanh(c)
+                o = sigmoid(_input(a, fed_back, b_gates, 3 * C + j, n) + load(w + 2 * C + j, n) * c)
+                m = _factor(k + 2 * units, units, j) * o * tanh(c)
                 store(a + 3 * C + j, o, n)
                 store(m_saved + j, m, n)
                 store(at(wide, task, row) + j, m, n)
@@ -183,8 +163,8 @@ def _forward(
                 store(at(recurrent, task, b - start) + j, k_r * h)
             row += 1
     for b in range(start, stop):
-        _scale(at(last_cell, b, g), at(cell, task, b - start), 1.0, C)
-        _scale(at(last_recurrent, b, g), at(recurrent, task, b - start), 1.0, R)
+        scale(at(last_cell, b, g), at(cell, task, b - start), 1.0, C)
+        scale(at(last_recurrent, b, g), at(recurrent, task, b - start), 1.0, R)
 
 
 @inline
@@ -213,14 +193,14 @@ def _backward(
     w, ahead = at(peepholes, g), (2 * g - 1) * batch * directions * C
     total, pitch = at(sums, task // directions, g), sums.strides[2]
     for b in range(start, stop):
-        _scale(at(d_cell, task, b - start), at(d_last_cell, b, g), 1.0, C)
-        _scale(at(d_recurrent, task, b - start), at(d_last_recurrent, b, g), 1.0, R)
+        scale(at(d_cell, task, b - start), at(d_last_cell, b, g), 1.0, C)
+        scale(at(d_recurrent, task, b - start), at(d_last_recurrent, b, g), 1.0, R)
     for step in range(frames):
         t = step if g else frames - 1 - step
         rows = 0
         for b in range(start, stop):
             if t >= lengths.data[b]:
-                _clear(at(gates, t, b, g), 4 * C)
+                clear(at(gates, t, b, g), 4 * C)
                 continue
             d_y = at(d_output, t, b, g)
             for j in range(0, R, LANES):
@@ -241,7 +221,7 @@ def _backward(
             for j in range(0, C, LANES):
                 n = C - j
                 c, o = load(c_now + j, n), load(a + 3 * C + j, n)
-                squashed = _tanh(c)
+                squashed = tanh(c)
                 d_m = load(d_rest + j, n) + load(at(result, task, row) + j)
                 d_m = d_m * _factor(k + 2 * units, units, j) * o
                 d_o = d_m * squashed * (1 - o)
@@ -274,8 +254,8 @@ def _backward(
         row = 0
         for b in range(start, stop):
             if t < lengths.data[b]:
-                _scale(at(d_recurrent, task, b - start), at(result, task, row), decay, R)
+                scale(at(d_recurrent, task, b - start), at(result, task, row), decay, R)
                 row += 1
     for b in range(start, stop):
-        _scale(at(d_first_cell, b, g), at(d_cell, task, b - start), 1.0, C)
-        _scale(at(d_first_recurrent, b, g), at(d_recurrent, task, b - start), 1.0, R)
+        scale(at(d_first_cell, b, g), at(d_cell, task, b - start), 1.0, C)
+        scale(at(d_first_recurrent, b, g), at(d_recurrent, task, b - start), 1.0, R)

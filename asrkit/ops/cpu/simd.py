@@ -115,7 +115,8 @@ def _access(b: Any, pointer: Any, count: Any, lanes: int, value: Any = None) -> 
     kind = ir.VectorType(pointer.type.pointee, lanes)
     name = f"v{lanes}{'i16' if kind.element == SHORT else 'f32'}.p0"
     pointer, loaded = b.bitcast(pointer, kind.as_pointer()), cgutils.alloca_once(b, kind)
-    with b.if_else(b.icmp_signed(">=", count, LONG(lanes)), likely=True) as (whole, part):
+    # Masks cost nothing with AVX-512. Elsewhere a branch keeps them to the ends of rows.
+    with b.if_else(cgutils.false_bit if AVX512 else b.icmp_signed(">=", count, LONG(lanes))) as (whole, part):
         with whole:
             b.store(value, pointer, align=2) if value else b.store(b.load(pointer, align=2), loaded)
         with part:
