@@ -20,7 +20,7 @@ from asrkit.lexicon import Lexicon
 
 log = logging.getLogger(__name__)
 
-FORMAT_VERSION = 1  # part of the cache's key: raise it with any change to what is learnt
+FORMAT_VERSION = 2  # part of the cache's key: raise it with any change to what is learnt
 ORDER = 7
 DISCOUNTS = np.array([0.0, 0.85, 1.3, 1.7])  # for n-grams seen 0, 1, 2, and 3 or more times
 BEAM = 8
@@ -166,7 +166,7 @@ def _estimate(sequence: np.ndarray, positions: np.ndarray) -> tuple[np.ndarray, 
     parent[0] = nodes  # out of the way of the sums below
     contexts = np.bincount(suffix, minlength=nodes)
     count = np.where(contexts > 0, contexts, seen)
-    kept = count - DISCOUNTS[np.minimum(count, 3)]
+    kept = count - DISCOUNTS[np.minimum(count, 3)] * (parent > 0)  # unigrams have nothing to back off to
     probability = kept / np.bincount(parent, count)[parent]
     backoff = 1 - np.bincount(parent, probability)[:nodes]
     return (

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections import Counter
+from itertools import takewhile
 from pathlib import Path
 
 from asrkit.errors import UserError
@@ -15,8 +16,9 @@ Lexicon = dict[str, list[str]]
 MAX_PHONES = 1000
 
 _COMMENT = re.compile(r"^\s*;;.*|(?<!\S)#.*")
+_HEADER = re.compile(r"words?\s+(phone|pron|prob|transcr|ipa\b)", re.IGNORECASE)
 _VARIANT = re.compile(r"(?<=.)\(\d+\)$")
-_NUMBER = re.compile(r"1|\d*[.,]\d+(e[-+]?\d+)?|\de-\d+", re.IGNORECASE)
+_NUMBER = re.compile(r"(\d*[.,])?\d+(e[-+]?\d+)?", re.IGNORECASE)
 _STRESSED_VOWEL = re.compile(r"(A[AEHOWXY]|AXR|E[HRY]|I[HXY]|O[WY]|U[HWX])[012]", re.IGNORECASE)
 
 
@@ -32,36 +34,43 @@ def read_lexicon(path: Path, normalizer: str) -> Lexicon:
         if len(word.split()) == 1:  # "x-ray" becomes two words, which have entries of their own
             lost_punctuation = word.lower() != unicodedata.normalize("NFC", written).lower()
             ranked.append((lost_punctuation, -probability, word, " ".join(map(names.__getitem__, phones))))
+    if 2 * len(ranked) < len(entries):
+        raise UserError(
+            f"{path}: most words fall apart when normalised; put a space or tab before the phones"
+        )
     lexicon: Lexicon = {}
     # "a." and "'em" add pronunciations to "a" and "em", but after those words' own.
     for _, _, word, pronunciation in sorted(ranked, key=lambda entry: entry[:2]):
         if pronunciation not in lexicon.setdefault(word, []):
             lexicon[word].append(pronunciation)
-    if not lexicon:
-        raise UserError(f"{path}: no pronunciations; write a word and its phones on each line")
     return lexicon
 
 
 def _read_entries(path: Path) -> list[tuple[str, float, list[str]]]:
     lines = enumerate((_COMMENT.sub("", line).split() for line in read_lines(path)), 1)
     rows = [(number, fields[0], fields[1:]) for number, fields in lines if fields]
-    # A bare 1 is also a phone of X-SAMPA, so it counts as a probability only in a file that has them.
+    if rows and _HEADER.match(" ".join([rows[0][1], *rows[0][2]])):
+        del rows[0]
+    if not rows:
+        raise UserError(f"{path}: no pronunciations; write a word and its phones on each line")
+    # Bare digits are also phones of X-SAMPA, so they count as numbers only in a file that has probabilities.
     second_column = {fields[0] for _, _, fields in rows if fields}
-    weighted = second_column == {"1"} or any(map(_NUMBER.fullmatch, second_column - {"1"}))
+    weighted = second_column == {"1"} or any(_NUMBER.fullmatch(f) and not f.isdigit() for f in second_column)
     entries = []
     for number, word, fields in rows:
-        start = 0
-        while weighted and start < len(fields) and _NUMBER.fullmatch(fields[start]):
-            start += 1  # silence probabilities may follow the pronunciation's
+        numbers = len(list(takewhile(_NUMBER.fullmatch, fields))) if weighted else 0
+        start = 4 if numbers >= 4 else min(numbers, 1)  # three silence probabilities may follow the first
         if start == len(fields):
             raise UserError(f"{path}:{number}: no phones after {word:.40}; add them, separated by spaces")
+        if word[0] == word[-1] == fields[-1][-1] == '"':
+            raise UserError(f"{path}:{number}: the columns are in quotes; save the file without them")
         probability = float(fields[0].replace(",", ".")) if start else 1.0
         entries.append((_VARIANT.sub("", word), probability, fields[start:]))
     return entries
 
 
 def _phone_names(counts: Counter[str]) -> dict[str, str]:
-    """What each phone is called as a unit: ARPAbet loses its stress, while other digits, such as tones, stay."""
+    """Each phone's name as a unit: ARPAbet loses its stress, while other digits, such as tones, stay."""
     numbered = [phone for phone in counts if phone[-1].isdigit()]
     stressed = set(filter(_STRESSED_VOWEL.fullmatch, numbered))
     arpabet = 2 * sum(counts[phone] for phone in stressed) > sum(counts[phone] for phone in numbered)

@@ -19,7 +19,8 @@ UTTERANCES_PER_VOICE = 13
 ACCENTS = ["en-us", "en", "en-gb-x-rp", "en-us-nyc"]  # "en-gb" would ignore the variant
 VOICES = {
     "train": "m1 m2 m4 m5 m7 m8 f1 f2 f4 f5 Alex Alicia Andrea Andy Annie Denis Gene Hugo Lee Mario Michael "
-    "adam anika aunty belinda benjamin boris edward grandma iven john klatt max paul quincy robert grandpa zac",
+    "adam anika aunty belinda benjamin boris edward grandma iven john klatt max paul quincy robert "
+    "grandpa zac",
     "dev": "m6 linda Diogo travis steph",
     "test": "m3 f3 Mike victor shelby",
 }

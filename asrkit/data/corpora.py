@@ -52,7 +52,7 @@ CORPORA = ("demo", "an4", *LIBRISPEECH_SETS)
 
 
 def load_corpus(name: str, corpus_dir: Path) -> dict[str, list[Utterance]]:
-    """A corpus's sets by name: `train`, `dev` if it has one, and its test sets. Text is as the corpus has it."""
+    """A corpus's sets by name: `train`, `dev` if it has one, and its test sets. Text is not normalised."""
     if name == "demo":
         return {split: _read_demo(split) for split in ("train", "dev", "test")}
     if name == "an4":

@@ -1,0 +1,260 @@
+import hashlib
+import io
+import tarfile
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from pathlib import Path
+
+import pytest
+import soundfile
+
+from asrkit.data import corpora
+from asrkit.data.corpora import corpus_lexicon, load_corpus, official_lm
+from asrkit.data.download import Remote
+from asrkit.errors import UserError
+
+AN4 = {
+    "etc/an4.dic": "GO G OW\n",
+    "etc/an4_train.transcription": "<s> GO </s> (an1-fash-b)\r\n<s> U M SIX </s> (cen2-mdms2-b)\r\n\r\n",
+    "etc/an4_test.transcription": "RUBOUT G (an406-fcaw-b)\n",
+    "wav/an4_clstk/fash/an1-fash-b.sph": "",
+    "wav/an4_clstk/mdms2/cen2-mdms2-b.sph": "",
+    "wav/an4test_clstk/fcaw/an406-fcaw-b.sph": "",
+}
+MINI = ["/train-clean-5.tar.gz", "/dev-clean-2.tar.gz"]
+
+
+def librispeech(part):
+    folder = f"LibriSpeech/{part}/19/198"
+    return {
+        f"{folder}/19-198.trans.txt": f"19-198-0000 {part}\n19-198-0001 IT'S TWO\n",
+        f"{folder}/19-198-0000.flac": "",
+        f"{folder}/19-198-0001.flac": "",
+    }
+
+
+def archive(files):
+    """A text is a file, and a path a link to there."""
+    buffer = io.BytesIO()
+    with tarfile.open(fileobj=buffer, mode="w:gz") as tar:
+        for name, content in files.items():
+            member = tarfile.TarInfo(name)
+            if isinstance(content, Path):
+                member.type, member.linkname = tarfile.SYMTYPE, str(content)
+            else:
+                member.size = len(content)
+            tar.addfile(member, io.BytesIO(str(content).encode()))
+    return buffer.getvalue()
+
+
+def write(root, files):
+    for name, text in files.items():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_bytes(text.encode())
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.server.requests.append(self.path)
+        body = self.server.files[self.path]
+        fault = self.server.faults.pop(0) if self.server.faults else None
+        self.send_response(503 if fault == "busy" else 200)
+        self.send_header("Content-Length", str(len(body) - 9 * (fault == "short")))
+        self.end_headers()
+        self.wfile.write(body[:-9] if fault in ("short", "cut") else body)
+
+    def log_message(self, *args):
+        pass
+
+
+@pytest.fixture(autouse=True)
+def server(monkeypatch):
+    """Tiny corpora on loopback, in place of every real address."""
+    server = HTTPServer(("127.0.0.1", 0), Handler)
+    server.files, server.requests, server.faults = {}, [], []
+
+    def publish(name, body):
+        server.files[f"/{name}"] = body
+        return Remote(
+            f"http://127.0.0.1:{server.server_port}/{name}", len(body), hashlib.md5(body).hexdigest()
+        )
+
+    parts = {p: (publish(f"{p}.tar.gz", archive(librispeech(p))), 2) for p in corpora.LIBRISPEECH_PARTS}
+    an4 = publish("an4.tar.gz", archive({f"an4-{corpora.AN4_COMMIT}/{name}": AN4[name] for name in AN4}))
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    monkeypatch.setattr(corpora, "LIBRISPEECH_PARTS", parts)
+    monkeypatch.setattr(corpora, "AN4_ARCHIVE", Remote(an4.url))
+    monkeypatch.setattr(corpora, "AN4_UTTERANCES", {"train": 2, "test": 1})
+    monkeypatch.setattr(corpora, "LIBRISPEECH_LEXICON", publish("lexicon.txt", b"A AH0\n")._replace(md5=None))
+    monkeypatch.setattr(
+        corpora, "OFFICIAL_LMS", {"tgsmall": publish("lm.gz", b"\\data\\")._replace(md5=None)}
+    )
+    threading.Thread(target=server.serve_forever, args=(0.001,), daemon=True).start()
+    yield server
+    server.shutdown()
+    server.server_close()
+
+
+def test_the_demo_is_twenty_minutes_in_three_megabytes_with_unseen_voices(tmp_path):
+    sets = load_corpus("demo", tmp_path)
+    assert list(sets) == ["train", "dev", "test"]
+    everything = [utterance for utterances in sets.values() for utterance in utterances]
+    speakers = [{utterance.speaker for utterance in utterances} for utterances in sets.values()]
+    assert sum(map(len, speakers)) == len(set().union(*speakers))
+    assert len({utterance.id for utterance in everything}) == len(everything)
+    assert {w for u in everything for w in u.text.split()} == {
+        w for u in sets["train"] for w in u.text.split()
+    }
+    assert 18 < sum(soundfile.info(utterance.audio).duration for utterance in everything) / 60 < 23
+    assert sum(path.stat().st_size for path in corpora.DEMO_DIR.rglob("*.*")) <= 3_000_000
+
+
+@pytest.mark.parametrize("corpus_dir", ["", "speech", "speech/é [1]", "speech/é [1]/an4"])
+def test_an4_is_found_from_its_root_or_above(corpus_dir, tmp_path, server):
+    root = tmp_path / "speech/é [1]/an4"
+    write(root, AN4)
+    sets = load_corpus("an4", tmp_path / corpus_dir)
+    assert [(u.id, u.text, u.speaker) for u in sets["train"] + sets["test"]] == [
+        ("an1-fash-b", "GO", "fash"),
+        ("cen2-mdms2-b", "U M SIX", "mdms2"),
+        ("an406-fcaw-b", "RUBOUT G", "fcaw"),
+    ]
+    assert sets["test"][0].audio == str(root / "wav/an4test_clstk/fcaw/an406-fcaw-b.sph")
+    assert corpus_lexicon("an4", tmp_path / corpus_dir) == root / "etc/an4.dic"
+    assert not server.requests
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("librispeech_mini", {"train": ["train-clean-5"], "test": ["dev-clean-2"]}),
+        (
+            "librispeech_960",
+            {
+                "train": ["train-clean-100", "train-clean-360", "train-other-500"],
+                "dev": ["dev-clean", "dev-other"],
+                "test-clean": ["test-clean"],
+                "test-other": ["test-other"],
+            },
+        ),
+    ],
+)
+def test_librispeech_is_downloaded_once(name, expected, tmp_path, server):
+    sets = load_corpus(name, tmp_path / "new")
+    assert {split: [u.text for u in utterances[::2]] for split, utterances in sets.items()} == expected
+    assert load_corpus(name, tmp_path / "new") == sets
+    assert len(server.requests) == sum(map(len, expected.values()))
+
+
+def test_only_the_missing_part_is_downloaded_and_audio_has_any_extension(tmp_path, server):
+    files = {name.replace(".flac", ".OPUS"): text for name, text in librispeech("train-clean-5").items()}
+    chapter = "LibriSpeech/train-clean-5/19/198"
+    write(tmp_path, files | {f"{chapter}/19-198-0001.flac": "", f"{chapter}/._19-198.trans.txt": "junk"})
+    sets = load_corpus("librispeech_mini", tmp_path / "LibriSpeech")
+    assert [Path(u.audio).suffix for u in sets["train"]] == [".OPUS", ".flac"]
+    assert sets["test"][0].audio == str(tmp_path / "LibriSpeech/dev-clean-2/19/198/19-198-0000.flac")
+    assert server.requests == ["/dev-clean-2.tar.gz"]
+
+
+@pytest.mark.parametrize(
+    ("lost", "message"),
+    [("19-198-0001.flac", "no audio .* 19-198-0001"), ("19-198.trans.txt", "should be 2")],
+)
+def test_an_incomplete_corpus_is_an_error(lost, message, tmp_path):
+    write(tmp_path, librispeech("train-clean-5"))
+    next(tmp_path.rglob(lost)).unlink()
+    with pytest.raises(UserError, match=f"train-clean-5 is incomplete.*{message}"):
+        load_corpus("librispeech_mini", tmp_path)
+
+
+@pytest.mark.parametrize("name", ["an4", "librispeech_mini"])
+@pytest.mark.parametrize("fault", ["short", "cut", "busy"])
+def test_a_broken_download_is_fetched_again(name, fault, tmp_path, server):
+    server.faults = [fault]
+    assert len(load_corpus(name, tmp_path)["train"]) == 2
+    assert server.requests[0] == server.requests[1]
+
+
+def test_an_archive_put_in_place_is_used_unless_it_is_broken(tmp_path, server):
+    (tmp_path / "train-clean-5.tar.gz").write_bytes(server.files[MINI[0]])
+    (tmp_path / "dev-clean-2.tar.gz").write_bytes(server.files[MINI[1]][::-1])
+    load_corpus("librispeech_mini", tmp_path)
+    assert server.requests == MINI[1:]
+
+
+def test_a_failing_server_gives_the_address_and_where_to_put_the_file(tmp_path, server):
+    server.faults = ["busy"] * 3
+    with pytest.raises(UserError, match=f"{corpora.AN4_ARCHIVE.url} .* save it as {tmp_path / 'an4.tar.gz'}"):
+        load_corpus("an4", tmp_path)
+    assert [path for path in tmp_path.iterdir() if path.suffix != ".lock"] == []
+
+
+def test_no_connection_is_one_short_message(tmp_path, server):
+    server.shutdown()
+    server.server_close()
+    with pytest.raises(UserError, match=r"an4.tar.gz \(\[Errno \d+\] Connection refused\); fetch it"):
+        load_corpus("an4", tmp_path)
+
+
+@pytest.mark.parametrize("kind", ["parent", "absolute", "link"])
+def test_an_archive_that_leads_outside_is_refused(kind, tmp_path, server):
+    top = f"an4-{corpora.AN4_COMMIT}"
+    members = {
+        "parent": {f"{top}/../../escaped": "x"},
+        "absolute": {str(tmp_path / "escaped"): "x"},
+        "link": {f"{top}/link": tmp_path, f"{top}/link/escaped": "x"},
+    }
+    server.files["/an4.tar.gz"] = archive({f"{top}/first": "x"} | members[kind])
+    with pytest.raises(UserError, match="refused"):
+        load_corpus("an4", tmp_path / "corpora")
+    assert [path.name for path in tmp_path.rglob("[!.]*")] == ["corpora", "an4.tar.gz"]
+
+
+def test_what_a_killed_process_left_is_neither_used_nor_kept(tmp_path):
+    write(tmp_path / ".partial-0123abcd-an4", {"etc/an4_train.transcription": ""})
+    write(tmp_path, {".partial-0123abcd-an4.tar.gz": "half"})
+    assert len(load_corpus("an4", tmp_path)["train"]) == 2
+    assert not list(tmp_path.glob(".partial*"))
+
+
+def test_runs_that_start_together_share_one_download(tmp_path, server):
+    with ThreadPoolExecutor(3) as pool:
+        first, *others = pool.map(load_corpus, ["librispeech_mini"] * 3, [tmp_path] * 3)
+    assert others == [first, first]
+    assert server.requests == MINI
+
+
+def test_a_read_only_folder_is_never_written(tmp_path, server, monkeypatch):
+    folder = tmp_path / "corpora"
+    write(folder, AN4 | {"lm/lm.gz": "\\data\\"})
+    before = sorted(folder.rglob("*"))
+    monkeypatch.setenv("ASRKIT_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr(corpora.os, "access", lambda path, mode: False)  # permissions do not bind root
+    assert len(load_corpus("an4", folder)["train"]) == 2
+    assert official_lm("tgsmall", folder) == folder / "lm/lm.gz"
+    for _ in range(2):
+        assert corpus_lexicon("librispeech_100", folder).read_text() == "A AH0\n"
+    with pytest.raises(UserError, match=r"read-only .*train-clean-5.tar.gz"):
+        load_corpus("librispeech_mini", folder)
+    assert sorted(folder.rglob("*")) == before
+    assert server.requests == ["/lexicon.txt"]
+
+
+def test_a_truncated_language_model_is_fetched_again(tmp_path):
+    write(tmp_path, {"lm.gz": "\\da"})
+    assert official_lm("tgsmall", tmp_path).read_text() == "\\data\\"
+
+
+def test_unknown_names(tmp_path):
+    with pytest.raises(UserError, match="demo, an4, librispeech_mini"):
+        load_corpus("timit", tmp_path)
+    with pytest.raises(UserError, match=r"tokenizer.lexicon=FILE"):
+        corpus_lexicon("demo", tmp_path)
+
+
+def test_the_real_corpora_have_their_published_sizes(shared, monkeypatch):
+    monkeypatch.undo()  # the real counts, but no way to download
+    monkeypatch.delattr(corpora, "download_folder")
+    for name, words in [("an4", 773), ("librispeech_mini", 20138)]:
+        assert sum(len(u.text.split()) for u in load_corpus(name, shared / "corpora")["test"]) == words
