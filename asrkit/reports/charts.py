@@ -18,7 +18,7 @@ from asrkit.reports.tables import Summary, signed
 INK = "#1c2430"
 COLOURS = ("#8a94a3", "#2f7fe0", "#e8821a", "#19a37c", "#d6559b", "#8f6be8", "#b8a000", "#20aec7", "#d9534a")
 VERDICT_COLOURS = {"better": "#19a37c", "worse": "#d9534a"}
-DASHES = {"gates": "solid", "output": "dashed", "recurrent": "dotted"}
+DASHES: dict[str, Any] = {"gates": "solid", "output": "dashed", "recurrent": "dotted"}
 
 _STYLE: Any = {
     **dict.fromkeys(["text.color", "axes.labelcolor", "axes.edgecolor", "xtick.color", "ytick.color"], INK),

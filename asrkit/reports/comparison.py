@@ -106,28 +106,28 @@ def _left_out(runs: list[Run], arms: list[Arm], key: Key) -> list[dict[str, str]
 
 
 def _read_scores(arms: list[Arm], key: Key) -> list[Scored]:
-    model_run = next(iter(arms[0].runs.values()))
-    model = read_decode(model_run.path, model_run.results[key])[0]
-    expected = dict(zip(model.ids, model.references, strict=True))
+    first_run = next(iter(arms[0].runs.values()))
+    first = read_decode(first_run.path, first_run.results[key])[0]
+    expected = dict(zip(first.ids, first.references, strict=True))
 
     def read(run: Run) -> Scores:
         scores = read_decode(run.path, run.results[key])[0]
         if differing := expected.items() ^ set(zip(scores.ids, scores.references, strict=True)):
             raise UserError(
-                f"{model_run.path} and {run.path} were scored on different references for {'/'.join(key)}, "
+                f"{first_run.path} and {run.path} were scored on different references for {'/'.join(key)}, "
                 f"first at {min(differing)[0]!r}; compare runs with the same data, normaliser and units"
             )
         heard = dict(zip(scores.ids, scores.hypotheses, strict=True))
-        return replace(model, hypotheses=[heard[name] for name in model.ids])
+        return replace(first, hypotheses=[heard[name] for name in first.ids])
 
     return [{seed: read(run) for seed, run in arm.runs.items()} for arm in arms]
 
 
 def _summarise(arms: list[Arm], scored: list[Scored], key: Key, metric: str | None) -> Summary:
-    model = next(iter(scored[0].values()))
-    metric = metric or model.metric
-    lengths = model.tally(metric)[1]
-    units, by_speaker = clusters(model.speakers)
+    first = next(iter(scored[0].values()))
+    metric = metric or first.metric
+    lengths = first.tally(metric)[1]
+    units, by_speaker = clusters(first.speakers)
     unit_lengths = np.bincount(units, lengths)
     if np.count_nonzero(unit_lengths) < 2:
         raise UserError(f"the set {key[0]} has too few utterances to compare on; choose another with --set")
@@ -149,10 +149,10 @@ def _summarise(arms: list[Arm], scored: list[Scored], key: Key, metric: str | No
         "set": key[0],
         "decoder": key[1],
         "metric": metric,
-        "label": model.label(metric),
-        "unit": model.unit,
-        "utterances": len(model.ids),
-        "words": int(model.counts.words.sum()),
+        "label": first.label(metric),
+        "unit": first.unit,
+        "utterances": len(first.ids),
+        "words": int(first.counts.words.sum()),
         "speakers": len(unit_lengths) if by_speaker else None,
         "confidence": CONFIDENCE,
         "baseline": arms[0].name,
@@ -162,12 +162,13 @@ def _summarise(arms: list[Arm], scored: list[Scored], key: Key, metric: str | No
 
 
 def _describe(arm: Arm, scored: Scored, varying: list[str]) -> dict[str, Any]:
-    runs = [
+    runs: list[dict[str, Any]] = [
         {"seed": seed, "train_seconds": arm.runs[seed].info.get("train_seconds")}
         | {metric: percent(*scores.tally(metric)) for metric in ("wer", "cer")}
         for seed, scores in scored.items()
     ]
-    row = {"name": arm.name, "settings": {key: arm.settings.get(key) for key in varying}, "runs": runs}
+    settings = {key: arm.settings.get(key) for key in varying}
+    row: dict[str, Any] = {"name": arm.name, "settings": settings, "runs": runs}
     for metric in "wer", "cer":
         rates = [run[metric] for run in runs]
         row |= {metric: fmean(rates), f"{metric}_std": stdev(rates) if len(rates) > 1 else None}
@@ -182,9 +183,9 @@ def _notes(rows: list[dict[str, Any]], speakers: str | None) -> list[str]:
     if not others:
         return [*notes, "These runs differ only in their seed, so there is nothing to compare."]
     corrected = f", corrected for {len(others)} comparisons" if len(others) > 1 else ""
-    notes.append(
-        f"Δ is the arm less {baseline['name']}. Its interval covers seeds and {speakers or 'utterances'}{corrected}."
-    )
+    seeds = "seeds and " if any(len(row["runs"]) > 1 for row in rows) else "only "
+    covered = seeds + (speakers or "utterances") + corrected
+    notes.append(f"Δ is the arm less {baseline['name']}. Its interval covers {covered}.")
     if not speakers:
         notes.append(
             f"Fewer than {MIN_SPEAKERS} speakers are known, so the result may not carry to other voices."

@@ -26,8 +26,9 @@ def no_pictures(monkeypatch):
 
 
 def test_a_sweep_becomes_every_format(tmp_path, make_run):
-    for dropout, rate in ("combined", 0.1), ("none", 0.3), ("per_element", 0.3), ("per_frame", 0.6):
-        for seed in 1, 2, 3:
+    plan = {"combined": [0.1] * 3, "none": [0.3] * 3, "per_element": [0.2, 0.3, 0.35], "per_frame": [0.6] * 3}
+    for dropout, rates in plan.items():
+        for seed, rate in enumerate(rates, 1):
             make_run(tmp_path / dropout / str(seed), dropout, seed, rate, {"trainer.threads": seed})
     command = [sys.executable, "-X", "importtime", "-m", "asrkit.compare", tmp_path, "--json"]
     done = subprocess.run(command, capture_output=True, text=True, check=True)
