@@ -17,6 +17,7 @@ READABLE_SUFFIXES = {".wav", ".flac", ".mp3", ".ogg", ".oga", ".opus", ".sph", "
 AUDIO_SUFFIXES = READABLE_SUFFIXES | {".m4a", ".mp4", ".aac", ".webm", ".wma", ".amr"}
 MIN_SAMPLE_RATE, MAX_SAMPLE_RATE = 1000, 768_000
 BLOCK_SECONDS = 30.0
+MP3_PADDING = 2048  # bytes: more than the frame that an encoder may add at the end
 
 
 class Resampler:
@@ -106,21 +107,27 @@ class _Sequential(soundfile.SoundFile):
 def _open(path: str | Path) -> Iterator[soundfile.SoundFile]:
     """Open a recording, and put its name on any fault that is met while it is open."""
     try:
-        with Path(path).open("rb") as raw:
-            if not raw.peek(1):
+        with Path(path).open("rb", buffering=0) as raw:
+            if not (size := os.fstat(raw.fileno()).st_size):
                 raise UserError("an empty file; copy it again or leave it out")
-        with _Sequential(path) as file:
-            yield file
+            with _Sequential(os.dup(raw.fileno())) as file:  # by content, whatever the name says
+                yield file
+                # An MP3's length may be a guess, and libsndfile stops there though a frame or tag follows.
+                unread = size - raw.tell() if file.format == "MP3" else 0
+                if unread > MP3_PADDING and file.tell() >= file.frames and raw.read(1) in (b"\xff", b"I"):
+                    raise UserError(f"its header understates its length; convert it: {_conversion(path)}")
     except UserError as error:
         raise UserError(f"{path}: {error}") from None
     except OSError as error:
         raise UserError(f"{path}: {error.strerror}; correct the path or leave it out") from None
     except soundfile.LibsndfileError as error:
-        command = shlex.join(["ffmpeg", "-i", str(path), f"{Path(path).with_suffix('')}-converted.wav"])
         cause = error.error_string.removeprefix("Error : ").rstrip(".")
-        raise UserError(
-            f"{path}: cannot be decoded ({cause}); copy it again, or convert it: {command}"
-        ) from None
+        cure = f"copy it again, or convert it: {_conversion(path)}"
+        raise UserError(f"{path}: cannot be decoded ({cause}); {cure}") from None
+
+
+def _conversion(path: str | Path) -> str:
+    return shlex.join(["ffmpeg", "-i", str(path), f"{Path(path).with_suffix('')}-converted.wav"])
 
 
 def _mono(samples: np.ndarray) -> np.ndarray:

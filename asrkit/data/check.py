@@ -35,10 +35,8 @@ def check_data(prepared: PreparedData, frames_needed: Callable[[str], int]) -> C
     unfit = _unfit(train, frames_needed)
     dropped = list(unfit)
     if max(len(dropped) / len(train), train.seconds[dropped].sum() / train.seconds.sum()) > MAX_LEFT_OUT:
-        faults.append(
-            f"train: {len(dropped):,} of {len(train):,} utterances ({_duration(train.seconds[dropped].sum())})"
-            " would be left out, which is too much; mend them:"
-        )
+        share = f"{len(dropped):,} of {len(train):,} utterances ({_duration(train.seconds[dropped].sum())})"
+        faults.append(f"train: {share} would be left out, which is too much; mend them:")
         faults += [f"train: {train.utterances[i].id}: {reason}" for i, reason in unfit.items()]
     leaks, warnings = _leaks(prepared)
     faults += leaks

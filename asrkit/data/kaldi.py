@@ -28,8 +28,8 @@ def decoded_file(command: str) -> tuple[str, int | None]:
             channel = match.groupdict().get("channel")
             return match["file"].strip("'\""), int(channel) - 1 if channel else None
     raise UserError(
-        f"`{command.strip()[:200]}` is not a plain flac, sox or sph2pipe decoding, and commands are never run;"
-        " save its output as a file and name that"
+        f"`{command.strip()[:200]}` is not a plain flac, sox or sph2pipe decoding;"
+        " commands are never run, so save its output as a file and name that"
     )
 
 
@@ -51,7 +51,7 @@ def read_kaldi(folder: Path, faults: list[str]) -> list[Utterance]:
         fields = entries[key][1].split() if segmented else [key, "0", "-1"]
         if len(fields) not in (3, 4):
             raise UserError(f"{key} is malformed; write: utterance recording start end")
-        recording, start, end = fields[:3]
+        recording, start, end, *side = fields
         if recording not in recordings:
             raise UserError(f"the recording {recording} of {key} is not in wav.scp; add it there")
         if key not in texts:
@@ -60,10 +60,9 @@ def read_kaldi(folder: Path, faults: list[str]) -> list[Utterance]:
             return None  # its command has been reported
         audio, channel = files[recording]
         speaker = speakers[key][1] if key in speakers else None
-        until = None if end.rstrip("0").rstrip(".") == "-1" and float(end) == -1 else end
-        return make_utterance(
-            base, audio, texts[key][1], key, speaker, start, None, until, *fields[3:] or [channel]
-        )
+        until = None if re.fullmatch(r"-1\.?0*", end) else end
+        which = side[0] if side else channel
+        return make_utterance(base, audio, texts[key][1], key, speaker, start, end=until, channel=which)
 
     files = dict(
         convert_each(folder / "wav.scp", ((v[0], k) for k, v in recordings.items()), find_file, faults)

@@ -1,11 +1,13 @@
 """Lhotse's cuts, and its supervisions with their recordings, read without Lhotse."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from asrkit.data.kaldi import decoded_file
 from asrkit.data.records import convert_each, make_utterance, parse_seconds, read_json, recipe_locator
+from asrkit.data.tables import FIELDS
 from asrkit.data.utterance import Utterance
 from asrkit.errors import UserError
 
@@ -14,20 +16,29 @@ CUT_TOLERANCE = 0.01  # seconds by which rounding may put a supervision outside 
 
 
 def is_lhotse(record: dict[str, Any]) -> bool:
-    if any(key in record for key in ("audio", "audio_filepath", "path", "file_name", "wav")):
-        return False
-    return str(record.get("type")).endswith("Cut") or any(
-        key in record for key in ("supervisions", "recording_id", "sources")
-    )
+    is_cut = str(record.get("type")).endswith("Cut")
+    marked = is_cut or any(key in record for key in ("supervisions", "recording_id", "sources"))
+    return marked and not any(key in record for key in FIELDS["audio"])
 
 
 def read_lhotse(path: Path, records: Iterable[tuple[int, dict]], faults: list[str]) -> list[Utterance]:
     locate = recipe_locator(path.parent)
-    recordings: dict[str, dict] = {}
+    beside = path.with_name(path.name.replace("supervisions", "recordings"))
+    paired = beside != path and beside.exists()
+    recordings = {str(record.get("id")): record for _, record in read_json(beside, faults)} if paired else {}
+
+    def whole() -> Iterator[tuple[int, dict]]:
+        for number, record in records:
+            if not paired and ("sources" in record or "recording_id" in record):
+                raise UserError(
+                    f"{path}: half of a Lhotse corpus; give cuts, or two files in one folder whose names"
+                    " differ only in `recordings` and `supervisions`"
+                )
+            yield number, record
 
     def convert(record: dict[str, Any]) -> list[Utterance]:
         try:
-            if "recording_id" not in record:
+            if not paired:
                 return _from_cut(record, locate)
             if record["recording_id"] not in recordings:
                 raise UserError(f"the recording {record['recording_id']} is not in {beside.name}; add it")
@@ -35,22 +46,9 @@ def read_lhotse(path: Path, records: Iterable[tuple[int, dict]], faults: list[st
         except UserError:
             raise
         except (LookupError, TypeError, ValueError, AttributeError) as error:
-            raise UserError(
-                f"not as Lhotse writes a cut or supervision ({error!r}); export it again"
-            ) from None
+            raise UserError(f"not as Lhotse writes it ({error!r}); export it again") from None
 
-    beside = path.with_name(path.name.replace("supervisions", "recordings"))
-    if beside != path and beside.exists():
-        recordings = {str(record.get("id")): record for _, record in read_json(beside, faults)}
-    utterances: list[Utterance] = []
-    for number, record in records:
-        if "sources" in record or ("recording_id" in record and not recordings):
-            raise UserError(
-                f"{path}: half of a Lhotse corpus; give cuts, or two files in one folder whose names"
-                " differ only in `recordings` and `supervisions`"
-            )
-        utterances += sum(convert_each(path, [(number, record)], convert, faults), [])
-    return utterances
+    return list(chain.from_iterable(convert_each(path, whole(), convert, faults)))
 
 
 def _from_cut(cut: dict[str, Any], locate: Callable[[str], str]) -> list[Utterance]:

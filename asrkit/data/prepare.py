@@ -8,7 +8,7 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from asrkit.config import DataConfig, FeatureConfig
+from asrkit.config import DataConfig, FeatureConfig, as_paths
 from asrkit.data.cache import Recording, SpeechSet, build_set, scan_recordings
 from asrkit.data.corpora import load_corpus
 from asrkit.data.sources import read_sources
@@ -37,7 +37,9 @@ def prepare_data(data: DataConfig, features: FeatureConfig, corpus_dir: Path) ->
         raise UserError("data.train is not set; give a manifest or a folder, as in data.train=train.csv")
     faults: list[str] = []
     tests = _name_sets(data.test, "test") if data.test else {}
-    sets = {"train": [], "dev": []} | (load_corpus(data.corpus, corpus_dir) if data.corpus else {})
+    sets: dict[str, list[Utterance]] = {"train": [], "dev": []}
+    if data.corpus:
+        sets |= load_corpus(data.corpus, corpus_dir)
     if tests:
         sets = {"train": sets["train"], "dev": sets["dev"]}
     given = {"train": data.train, "dev": data.dev} | tests
@@ -122,11 +124,9 @@ def abridge(items: list[str], limit: int, separator: str) -> str:
 
 
 def _read_set(name: str, sources: Any, faults: list[str]) -> list[Utterance]:
-    paths = _as_list(sources)
-    if not all(isinstance(path, str | int | Path) and path != "" for path in paths):
-        raise UserError(f"the set {name} is given as {sources!r}; give a path or a list of paths")
+    paths = as_paths(sources)
     found: list[str] = []
-    utterances = read_sources(map(str, paths), found)
+    utterances = read_sources(paths, found)
     if not utterances and not found and name != "dev":
         found.append(f"{', '.join(map(str, paths))}: no utterances; add some, or leave the set out")
     faults += [f"{name}: {fault}" for fault in found]
@@ -136,8 +136,8 @@ def _read_set(name: str, sources: Any, faults: list[str]) -> list[Utterance]:
 def _name_sets(sources: Any, lone_name: str | None) -> dict[str, Any]:
     """Test sets by name. A name becomes a folder of the run."""
     if not isinstance(sources, dict):
-        paths = _as_list(sources)
-        stems = [Path(str(path)).absolute().name.split(".")[0] for path in paths]
+        paths = as_paths(sources)
+        stems = [path.absolute().name.split(".")[0] for path in paths]
         names = [lone_name] if lone_name and len(paths) == 1 else [re.sub(r"[^\w-]", "_", s) for s in stems]
         sources = dict(zip(names, paths, strict=True))
         if len(sources) < len(paths):
@@ -148,10 +148,6 @@ def _name_sets(sources: Any, lone_name: str | None) -> dict[str, Any]:
                 f"a test set cannot be named {name!r}; name it, as in data.test='{{other: PATH}}'"
             )
     return {str(name): paths for name, paths in sources.items()}
-
-
-def _as_list(sources: Any) -> list[Any]:
-    return list(sources) if isinstance(sources, list | tuple) else [sources]
 
 
 def _normalized(utterances: list[Utterance], normalizer: str) -> list[Utterance]:

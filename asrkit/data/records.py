@@ -3,6 +3,7 @@
 import json
 import math
 import os.path
+import re
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
 from pathlib import Path
@@ -68,7 +69,7 @@ def make_utterance(
         raise UserError(f"{id or audio} does not end after it starts; correct its times")
     if channel not in (None, "") and not (str(channel).isdecimal() and len(str(channel)) < 5):
         raise UserError(f"channel {channel!r} of {id or audio}; give a number, counted from 0")
-    audio = audio.replace("\\", "/")  # as Windows writes paths
+    id, speaker, audio = id.strip(), speaker.strip(), audio.replace("\\", "/")  # as Windows writes paths
     audio = audio if audio[0] == "/" else f"{folder}/{audio}"
     return Utterance(
         id, audio, text, speaker, start, duration, None if channel in (None, "") else int(channel)
@@ -92,7 +93,7 @@ def read_json(path: Path, faults: list[str]) -> Iterator[tuple[int, dict[str, An
     for number, line in enumerate(lines, 1):
         if line.isspace():
             continue
-        array, first = first and line.lstrip()[:1] == "[" and ".jsonl" not in path.suffixes, False
+        array, first = first and re.match(r"\s*\[\s*([]{]|$)", line), False
         try:
             records = decode("".join(chain([line], lines))) if array else [decode(line.rstrip())]
         except (json.JSONDecodeError, RecursionError) as error:

@@ -19,10 +19,10 @@ JSON_SUFFIXES = {".json", ".jsonl", ".ndjson"}
 TRANSCRIPT_SUFFIXES = (".txt", ".lab", ".TXT", ".LAB")
 
 
-def read_sources(paths: Iterable[str | Path], faults: list[str]) -> list[Utterance]:
+def read_sources(paths: Iterable[Path], faults: list[str]) -> list[Utterance]:
     """The utterances of one set, each with an id of its own. What cannot be read is added to `faults`."""
     utterances: list[Utterance] = []
-    for path in dict.fromkeys(_manifest(Path(path).expanduser().absolute()) for path in paths):
+    for path in dict.fromkeys(_manifest(path.absolute()) for path in paths):
         try:
             utterances += _read(path, faults)
         except UserError as error:
@@ -60,7 +60,7 @@ def _read(path: Path, faults: list[str]) -> list[Utterance]:
         return read_kaldi(path, faults) if (path / "wav.scp").exists() else _read_folder(path, faults)
     if path.suffix.lower() in AUDIO_SUFFIXES | {".xlsx", ".xls", ".ods", ".parquet", ".zip"}:
         raise UserError(f"{path}: not a manifest; give a CSV, TSV or JSON Lines file, or a folder")
-    if JSON_SUFFIXES.isdisjoint(Path(path.name.lower().removesuffix(".gz")).suffixes[-1:]):
+    if Path(path.name.lower().removesuffix(".gz")).suffix not in JSON_SUFFIXES:
         return read_table(path, faults)
     records = read_json(path, faults)
     if (first := next(records, None)) is None:
@@ -98,8 +98,9 @@ def _named(utterances: list[Utterance]) -> Iterable[Utterance]:
     uses = Counter(utterance.audio for utterance in utterances if not utterance.id)
     stems = {audio: audio.rpartition("/")[2].rsplit(".", 1)[0] for audio in uses}
     if len(set(stems.values())) < len(stems):
-        root = len(os.path.commonprefix(list(stems)).rpartition("/")[0]) + 1
-        stems = {audio: audio[root : audio.rindex("/") + 1] + stem for audio, stem in stems.items()}
+        folders = {audio: audio[: audio.rindex("/") + 1] for audio in stems}
+        root = len(os.path.commonpath(list({*folders.values()})).rstrip("/")) + 1
+        stems = {audio: folders[audio][root:] + stem for audio, stem in stems.items()}
     for id, audio, text, speaker, start, duration, channel in utterances:
         if not id:
             id = stems[audio]

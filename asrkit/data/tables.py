@@ -4,7 +4,7 @@ import csv
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +26,8 @@ FIELDS = {
     "channel": ("channel",),
 }
 MAX_TITLE_LINES = 100
-QUOTED_CELL = re.compile(r'"(?:[^"]|"")*+"')
+MAX_CELL_CHARACTERS = 2000  # of a TSV cell that goes on in the next line
+QUOTED = re.compile(r'"(?:[^"]|"")*+"')
 AUDIO_NAME = re.compile(rf"(?:{'|'.join(map(re.escape, AUDIO_SUFFIXES))})\b", re.IGNORECASE)
 
 
@@ -50,7 +51,8 @@ def read_table(path: Path, faults: list[str]) -> list[Utterance]:
 
     def convert(cells: list[str]) -> Utterance:
         if any(cells[width:]):
-            raise UserError(f"more cells than the header; put quotes around a text that holds {separator!r}")
+            cure = "put quotes around it" if separator in ",;" else "take that out"
+            raise UserError(f"more cells than the header; if the text holds {separator!r}, {cure}")
         if len(cells) <= max(columns[:2]):
             raise UserError(f"fewer cells than the header in {cells[0][:80]!r}; complete or delete the row")
         if "\n" in (text := cells[columns[1]]) and AUDIO_NAME.search(text):
@@ -86,12 +88,7 @@ def _rows(
     path: Path, lines: Iterable[str], separator: str, skipped: int, faults: list[str]
 ) -> Iterator[tuple[int, list[str]]]:
     if separator in "\t|":
-        # A line is a row here: spreadsheets quote whole cells, but Common Voice leaves quotes unbalanced.
-        for number, line in enumerate(lines, skipped + 1):
-            cells = [cell.strip() for cell in line.split(separator)]
-            if '"' in line:
-                cells = [c[1:-1].replace('""', '"') if QUOTED_CELL.fullmatch(c) else c for c in cells]
-            yield number, cells
+        yield from _tabbed_rows(lines, separator, skipped)
         return
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
     while True:
@@ -102,3 +99,16 @@ def _rows(
             return
         except csv.Error as error:
             faults.append(f'{path}:{number}: {error}; quote the whole cell, and write a " inside it as ""')
+
+
+def _tabbed_rows(lines: Iterable[str], separator: str, skipped: int) -> Iterator[tuple[int, list[str]]]:
+    """Spreadsheets quote whole cells, but Common Voice leaves quotes unbalanced, so csv would merge rows."""
+    first, row = 0, [""]
+    for number, line in enumerate(chain(lines, [separator]), skipped + 1):
+        cells = [cell.strip() for cell in line.split(separator)]
+        is_open = row[-1][:1] == '"' and row[-1].count('"') % 2 and len(row[-1]) < MAX_CELL_CHARACTERS
+        if is_open and (len(cells) == 1 or cells[0].count('"') % 2):  # a cell with a line break in it
+            row[-1:] = [f"{row[-1]}\n{cells[0]}", *cells[1:]]
+            continue
+        yield first, [c[1:-1].replace('""', '"') if c[:1] == '"' and QUOTED.fullmatch(c) else c for c in row]
+        first, row = number, cells
