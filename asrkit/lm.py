@@ -84,10 +84,10 @@ def evaluate(model: "NgramModel", sentences: list[str]) -> str:
         ids = [*(numbers.get(word, UNKNOWN) for word in sentence.split()), END]
         scores += [score for word, score in zip(ids, score_words(model, ids), strict=True) if word != UNKNOWN]
         total += len(ids)
-    words = total - len(sentences)
+    perplexity, words = math.exp(-sum(scores) / len(scores)), total - len(sentences)
     return (
-        f"Perplexity {math.exp(-sum(scores) / len(scores)):.1f}, out of vocabulary {(total - len(scores)) / words:.2%}"
-        f" ({len(sentences):,} held-out sentences, {words:,} words)"
+        f"Perplexity {perplexity:.1f}, out of vocabulary {(total - len(scores)) / words:.2%} "
+        f"({len(sentences):,} held-out sentences, {words:,} words)"
     )
 
 

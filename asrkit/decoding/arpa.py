@@ -29,7 +29,7 @@ class _Section(NamedTuple):
 def read_arpa(path: Path, respell: Callable[[str], str] = str) -> NgramModel:
     """Read a model of any order, with each word replaced by `respell(word)`.
 
-    N-grams that thus become equal keep the highest probability. A word that becomes none or several is left out.
+    N-grams that become equal keep the highest probability. A word that becomes none or several is left out.
     """
     rows = filter(lambda row: row[1], enumerate(map(bytes.split, map(str.encode, files.read_lines(path))), 1))
     if not any(fields == [b"\\data\\"] for _, fields in rows):
@@ -51,7 +51,7 @@ def read_arpa(path: Path, respell: Callable[[str], str] = str) -> NgramModel:
         numbers[spelt] = words.setdefault(word, len(words)) if len(word.split()) == 1 else -1
         return numbers[spelt]
 
-    sections = []
+    sections: list[_Section] = []
     for order, size in enumerate(sizes, 1):
         _expect(path, row, f"\\{order}-grams:")
         sections.append(

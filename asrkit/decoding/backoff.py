@@ -8,8 +8,8 @@ import numpy as np
 
 from asrkit.decoding.ngram import BEGIN, CONTEXT, GRAM, NgramModel
 
-# Kernels allocate nothing, so they go without Numba's reference counting, which would cost more than their work.
-kernel = numba.njit(cache=True, nogil=True, error_model="numpy", _nrt=False)
+# Kernels allocate nothing, so they go without Numba's reference counting, which would outweigh their work.
+kernel = numba.njit(cache=True, nogil=True, error_model="numpy", _nrt=False)  # type: ignore[call-overload]
 
 
 class Level(NamedTuple):

@@ -11,7 +11,7 @@ from asrkit.decoding.backoff import advance
 from asrkit.decoding.graph import NO_WORD, SPELT_WORD, Graph, Weights, empty_cache
 from asrkit.decoding.hypothesis import Emission, Hypothesis, Word, make_word
 from asrkit.decoding.ngram import BEGIN, CONTEXT, GRAM, MARKERS, NgramModel
-from asrkit.decoding.prefix_tree import build_tree
+from asrkit.decoding.prefix_tree import prefix_tree
 from asrkit.tokenizer import WORD_START, Tokenizer
 
 TRACE_FRAMES = 256  # the trace starts with room for this many frames of a wholly new beam
@@ -24,7 +24,7 @@ class SearchSpace:
     def __init__(self, tokenizer: Tokenizer, lm: NgramModel | None, hotwords: Sequence[str]) -> None:
         self.tokenizer = tokenizer
         self.lm = lm or NgramModel(list(MARKERS), [len(MARKERS)], np.zeros(4, GRAM), np.zeros(2, CONTEXT))
-        self.tree, self.texts = build_tree(tokenizer, self.lm, hotwords)
+        self.tree, self.texts = prefix_tree(tokenizer, self.lm, hotwords)
         self._threads = threading.local()
 
     def graph(self, weights: Weights) -> Graph:
@@ -57,9 +57,7 @@ class BeamStream:
     def accept(self, log_probs: np.ndarray) -> None:
         """Take the next frames, (T, V)."""
         if log_probs.shape[1:] != (len(self._space.tokenizer.tokens),):
-            raise ValueError(
-                f"expected a column for each of {len(self._space.tokenizer.tokens)} tokens, got {log_probs.shape}"
-            )
+            raise ValueError(f"expected one column for each token, got the shape {log_probs.shape}")
         log_probs = np.fmax(log_probs, LOWEST_LOG_PROB, dtype=np.float32, order="C")
         log_probs[:, 0] -= self._weights.blank_penalty
         ranked = np.argsort(-log_probs, axis=1)

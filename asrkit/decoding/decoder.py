@@ -4,7 +4,7 @@ import copy
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -20,8 +20,12 @@ if TYPE_CHECKING:
 
 MAX_BEAM = 100_000
 MAX_WEIGHT = 100
-DEFAULT_WEIGHTS = {"lm_weight": 0.6, "word_bonus": 1.0, "blank_penalty": 0.0, "oov_penalty": 0.0}
-NEUTRAL_WEIGHTS = dict.fromkeys(DEFAULT_WEIGHTS, 0.0)
+DEFAULT_WEIGHTS: dict[str, Any] = {
+    "lm_weight": 0.6,
+    "word_bonus": 1.0,
+    "blank_penalty": 0.0,
+    "oov_penalty": 0.0,
+}
 
 
 def check_settings(config: DecoderConfig) -> None:
@@ -38,7 +42,7 @@ class Decoder:
 
     def __init__(self, tokenizer: Tokenizer, lm: NgramModel | None, config: DecoderConfig) -> None:
         check_settings(config)
-        defaults = DEFAULT_WEIGHTS if lm else NEUTRAL_WEIGHTS
+        defaults = DEFAULT_WEIGHTS if lm else dict.fromkeys(DEFAULT_WEIGHTS, 0.0)
         self.config = replace(
             config, **{name: value for name, value in defaults.items() if getattr(config, name) is None}
         )
@@ -48,7 +52,7 @@ class Decoder:
 
             self._space = SearchSpace(tokenizer, lm, config.hotwords)
 
-    def with_settings(self, **settings: float) -> "Decoder":
+    def with_settings(self, **settings: Any) -> "Decoder":
         """The same decoder with another `beam` or other weights, made at no cost."""
         other = copy.copy(self)
         other.config = replace(self.config, **settings)

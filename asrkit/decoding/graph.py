@@ -1,7 +1,7 @@
 """What the language model makes of each token and each finished word: the graph that the search walks.
 
-A state is a context of the language model and a node of the prefix tree. Its look-ahead is the probability, in
-that context, of all words below the node. When the context has no n-gram for any of them it backs off at once,
+A state is a context of the language model and a node of the prefix tree. Its look-ahead is the probability,
+in that context, of all words below the node. A context with no n-gram for any of them backs off at once,
 so that hypotheses with the same future meet in one state before their word ends.
 """
 
@@ -31,7 +31,7 @@ class Graph(NamedTuple):
     contexts: np.ndarray
     tree: PrefixTree
     weights: Weights
-    # One thread's cache: for each context met, its n-grams in the tree's order, with running sums of probability.
+    # One thread's cache: running sums of each context's probabilities, in the order of the tree's entries.
     sums: np.ndarray
     spans: np.ndarray  # (contexts, 2): where they are in `sums`; row 0 says how much of that is used
 
@@ -76,13 +76,13 @@ def step(graph: Graph, context: int, node: int, token: int) -> tuple[float, floa
 
 @kernel
 def end_word(graph: Graph, context: int, node: int, choice: int) -> tuple[float, int, int]:
-    """End the word at a node, as its homophone `choice`: the score (-inf if it cannot), new context and text."""
+    """End a node's word as homophone `choice`: the score (-inf if it cannot), new context and text."""
     tree, weights, here = graph.tree, graph.weights, graph.tree.nodes[node]
     if node == 0:
         return 0.0, context, NO_WORD
     if here.low < here.middle:
         entry = tree.entries[here.low + choice]
-        word, text, oov, spelling = np.int64(entry.word), np.int64(entry.text), entry.oov, tree.oov_unit
+        word, text, oov, spelling = entry.word, entry.text, entry.oov, tree.oov_unit
         score = weights.hotword_bonus * entry.hot
     elif tree.open:
         word, text, oov, spelling, score = UNKNOWN, SPELT_WORD, True, here.oov, 0.0

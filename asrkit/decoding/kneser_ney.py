@@ -66,7 +66,7 @@ def estimate(corpus: Corpus, order: int, prune: Sequence[int] = ()) -> NgramMode
     for n, (level, keep) in enumerate(zip(counted, kept, strict=True), 1):
         counts = level.counts
         if n < order:
-            # A lower order counts the different words before an n-gram, except after <s>, where there are none.
+            # Lower orders count the different words before an n-gram, unless it begins with <s>.
             before = np.bincount(counted[n].suffixes, minlength=len(counts))
             counts = np.where(before > 0, before, counts)
         if n == 1:

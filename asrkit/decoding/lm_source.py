@@ -22,16 +22,19 @@ from asrkit.text import normalize
 log = logging.getLogger(__name__)
 
 MIN_COVERAGE = 0.3  # of the running words of the transcripts
+SHORTEST_LEAK = 40  # characters; a shorter sentence may well occur twice by chance
 
 
-def prepare_lm(config: LMConfig, transcripts: Sequence[str], normalizer: str) -> NgramModel | None:
-    """The model that `config` names, fitted to the spelling of the normalised training `transcripts`."""
+def prepare_lm(
+    config: LMConfig, transcripts: Sequence[str], normalizer: str, dev: Sequence[str] = ()
+) -> NgramModel | None:
+    """The model that `config` names, fitted to the spelling of the normalised training `transcripts`.
+
+    The longer `dev` transcripts are left out of `config.text`: weights tuned on sentences that the model has
+    learnt by heart would trust it too much.
+    """
     if config.name == "none":
         return None
-    if config.name != "ngram":
-        raise UserError(f"lm.name={config.name} is unknown; use ngram or none")
-    if config.arpa and config.text:
-        raise UserError("both lm.arpa and lm.text are set; keep one")
     check_settings(config.order, config.prune)
     named = config.arpa or config.text or []
     paths = [Path(name).expanduser() for name in ([named] if isinstance(named, str | Path) else named)]
@@ -45,7 +48,8 @@ def prepare_lm(config: LMConfig, transcripts: Sequence[str], normalizer: str) ->
     recase = str.upper if text.isupper() else str.lower if text.islower() else str
 
     contents = [_digest(path) for path in paths] or text
-    settings = None if config.arpa else [config.order, list(config.prune)]
+    leaks = {sentence for sentence in dev if config.text and len(sentence) >= SHORTEST_LEAK}
+    settings = None if config.arpa else [config.order, list(config.prune), sorted(leaks)]
     key = json.dumps([FORMAT_VERSION, contents, settings, normalizer, spaced, recase.__name__])
     folder = files.cache_dir() / "lm" / hashlib.sha256(key.encode()).hexdigest()[:24]
     source = ", ".join(path.name for path in paths) or "the training transcripts"
@@ -57,7 +61,8 @@ def prepare_lm(config: LMConfig, transcripts: Sequence[str], normalizer: str) ->
                 model = read_arpa(paths[0], lambda word: recase(normalize(word, normalizer)))
             else:
                 lines = map(recase, read_sentences(paths, normalizer)) if paths else sentences
-                model = estimate(number_words(map(split, lines)), config.order, config.prune)
+                corpus = number_words(split(line) for line in lines if line not in leaks)
+                model = estimate(corpus, config.order, config.prune)
             model.save(folder)
 
     counts = Counter(split(text).split())

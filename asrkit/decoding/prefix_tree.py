@@ -1,23 +1,32 @@
 """The vocabulary as a tree of tokens, which tells the search what a word's beginning can become."""
 
+import hashlib
+import json
 import logging
+import tempfile
 from collections.abc import Sequence
+from contextlib import suppress
 from itertools import chain
+from pathlib import Path
 from typing import NamedTuple
+from zipfile import BadZipFile
 
 import numpy as np
 
+from asrkit import files
 from asrkit.decoding.lm_text import UNSPACED, split_unspaced
 from asrkit.decoding.ngram import MARKERS, UNKNOWN, NgramModel
 from asrkit.text import normalize
-from asrkit.tokenizer import WORD_START, Tokenizer
+from asrkit.tokenizer import WORD_START, Spelling, Tokenizer
 
 log = logging.getLogger(__name__)
 
+FORMAT_VERSION = 1
+CACHE_FROM_WORDS = 20_000  # fewer are spelt in no time
 MAX_TOKENS = 64  # a longer word is left out of the tree
 
 # One spelling of one word. Entries are sorted by their tokens, so those below a node are a range.
-ENTRY = np.dtype([("word", "i4"), ("text", "i4"), ("hot", "?"), ("oov", "?")], align=True)
+ENTRY = np.dtype([("word", "i4"), ("text", "i4"), ("hot", "?"), ("oov", "?")])
 NODE = np.dtype(
     [
         ("key", "i4"),  # the token that leads here
@@ -33,23 +42,40 @@ NODE = np.dtype(
 
 
 class PrefixTree(NamedTuple):
-    nodes: np.ndarray  # breadth first; the last but one stands for all beginnings that have left the tree
+    nodes: np.ndarray  # breadth first; the last but one stands for all beginnings outside the tree
     entries: np.ndarray
-    word_starts: (
-        np.ndarray
-    )  # the language model's word w has the entries by_word[word_starts[w] : word_starts[w + 1]]
-    by_word: np.ndarray
+    word_starts: np.ndarray  # where each word of the language model begins in `by_word`
+    by_word: np.ndarray  # the entries, grouped by that word
     begins_word: np.ndarray  # by token
     open: bool  # whether words outside the tree can be spelt
-    oov_unit: float  # the log probability of each token of such a word, or else of each lexicon word outside the model
+    oov_unit: float  # the log probability of each token of such a word, or else of each `oov` entry
 
 
-def build_tree(tokenizer: Tokenizer, lm: NgramModel, hotwords: Sequence[str]) -> tuple[PrefixTree, list[str]]:
+def prefix_tree(
+    tokenizer: Tokenizer, lm: NgramModel, hotwords: Sequence[str]
+) -> tuple[PrefixTree, list[str]]:
     """The tree of the model's, the lexicon's and the hot words, and the texts that its entries number."""
-    is_open = tokenizer.unit == "word"
     hot = _hot_words(tokenizer, lm, hotwords)
     texts = list(dict.fromkeys(chain(lm.words, hot, tokenizer.words)))
-    options = [[]] * len(MARKERS) + tokenizer.spellings(texts[len(MARKERS) :])
+    if hot or len(texts) < CACHE_FROM_WORDS:
+        return _build(tokenizer, lm, texts, hot), texts
+    digest = hashlib.sha256(json.dumps([FORMAT_VERSION, lm.spaced, lm.words]).encode())
+    digest.update(lm.grams[: len(lm.words) + 1].tobytes())
+    with tempfile.TemporaryDirectory() as folder:
+        tokenizer.save(Path(folder))
+        digest.update(b"".join(map(Path.read_bytes, sorted(Path(folder).iterdir()))))
+    path = files.cache_dir() / "lm" / f"tree-{digest.hexdigest()[:24]}.npz"
+    with suppress(OSError, EOFError, ValueError, BadZipFile), np.load(path) as saved:
+        return PrefixTree(*(saved[name][()] for name in PrefixTree._fields)), texts
+    tree = _build(tokenizer, lm, texts, hot)
+    with suppress(OSError), files.atomic(path) as partial:  # the cache may be read-only
+        np.savez(partial, **tree._asdict())
+    return tree, texts
+
+
+def _build(tokenizer: Tokenizer, lm: NgramModel, texts: list[str], hot: list[str]) -> PrefixTree:
+    is_open = tokenizer.unit == "word"
+    options: list[list[Spelling]] = [[]] * len(MARKERS) + tokenizer.spellings(texts[len(MARKERS) :])
     begins_word = np.array([token.startswith(WORD_START) for token in tokenizer.tokens])
     if is_open and not lm.spaced:
         # Without spaces, a word of such a script may follow another directly.
@@ -83,7 +109,7 @@ def build_tree(tokenizer: Tokenizer, lm: NgramModel, hotwords: Sequence[str]) ->
     by_word = np.flatnonzero(~entries["oov"])
     by_word = by_word[entries["word"][by_word].argsort()]
     word_starts = np.searchsorted(entries["word"][by_word], np.arange(len(lm.words) + 1))
-    return PrefixTree(nodes, entries, word_starts, by_word, begins_word, is_open, float(oov_unit)), texts
+    return PrefixTree(nodes, entries, word_starts, by_word, begins_word, is_open, oov_unit)
 
 
 def _hot_words(tokenizer: Tokenizer, lm: NgramModel, phrases: Sequence[str]) -> list[str]:
@@ -102,7 +128,7 @@ def _hot_words(tokenizer: Tokenizer, lm: NgramModel, phrases: Sequence[str]) -> 
     return words
 
 
-def _sort(options: Sequence[Sequence[tuple[int, ...]]]) -> tuple[np.ndarray, np.ndarray]:
+def _sort(options: list[list[Spelling]]) -> tuple[np.ndarray, np.ndarray]:
     """All spellings in order, as rows (spellings, longest + 1) padded with 0, and whose each one is."""
     spellings = list(chain.from_iterable(options))
     owners = np.repeat(np.arange(len(options)), np.fromiter(map(len, options), int))

@@ -51,7 +51,7 @@ def search(
 ) -> tuple[int, int, int]:
     """Take frames (T, V), whose tokens are `ranked` best first, until they end or the trace is full.
 
-    The last three arguments count the frames so far, the prefixes and the used trace; they are returned updated.
+    The last three arguments, the counts of frames, prefixes and traced tokens, are returned updated.
     """
     for t in range(len(log_probs)):
         if traced + len(beam.prefixes) > len(beam.trace):
@@ -114,7 +114,7 @@ def _extend(graph: Graph, beam: Beam, row: np.ndarray, ranked: np.ndarray, size:
             node = graph.tree.nodes[old.node]
             # Choice -1 goes on within the word; the others end it as one of its homophones.
             for choice in range(-1 if old.node or not begins else 0, max(node.middle - node.low, 1) * begins):
-                score, context, start, text = acoustic, np.int64(old.context), np.int64(old.node), NO_WORD
+                score, context, start, text = acoustic, old.context, old.node, NO_WORD
                 if choice >= 0:
                     gain, context, text = end_word(graph, context, start, choice)
                     score, start = score + gain + weights.word_bonus, 0
@@ -191,7 +191,7 @@ def _select(beam: Beam, count: int) -> int:
 
 @kernel
 def conclude(graph: Graph, prefixes: np.ndarray, endings: np.ndarray) -> int:
-    """Fill `endings` with every way to end the sentence, each with its `total` and last `text`; count them."""
+    """Fill `endings` with the ways to end the sentence, with their `total` and last `text`; count them."""
     count = 0
     for index in range(len(prefixes)):
         old = prefixes[index]

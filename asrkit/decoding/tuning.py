@@ -1,10 +1,10 @@
 """Choosing the decoder's weights on held-out speech."""
 
-import logging
 import math
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
+from typing import Any
 
 import numpy as np
 
@@ -13,8 +13,6 @@ from asrkit.decoding.decoder import DEFAULT_WEIGHTS, Decoder
 from asrkit.decoding.ngram import NgramModel
 from asrkit.scoring.errors import count_errors, is_unspaced
 from asrkit.tokenizer import Tokenizer
-
-log = logging.getLogger(__name__)
 
 MAX_FRAMES = 40_000  # 20 minutes at the usual rate
 MAX_BEAM = 32
@@ -48,7 +46,7 @@ def tune(
     steps = np.array([STEPS[name] for name in free])
     by_character = is_unspaced(truths)
 
-    def weights(point: tuple[float, ...]) -> dict[str, float]:
+    def weights(point: tuple[float, ...]) -> dict[str, Any]:
         values = dict(zip(free, np.round(origin + steps * point, 3).tolist(), strict=True))
         return {name: max(value, 0.0) if name == "lm_weight" else value for name, value in values.items()}
 
@@ -73,7 +71,4 @@ def tune(
                 ):
                     best = trial
     best = min(best, tuple(-origin / steps), key=cost)  # all weights zero
-    log.info(
-        "Tuned the decoder on dev: " + ", ".join(f"{name} {value:g}" for name, value in weights(best).items())
-    )
     return replace(decoder.config, **weights(best))

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from asrkit.config import DecoderConfig, LMConfig, TokenizerConfig
-from asrkit.decoding import beam, graph
+from asrkit.decoding import beam, graph, prefix_tree
 from asrkit.decoding.backoff import score_words
 from asrkit.decoding.decoder import Decoder
 from asrkit.decoding.greedy import best_path
@@ -167,6 +167,15 @@ def test_scarce_memory_changes_nothing(monkeypatch):
             [Decoder(tokenizer, lm, DecoderConfig(beam=16)).decode([log_probs], nbest) for nbest in (1, 3)]
         )
     assert results[0] == results[1]
+
+
+def test_a_cached_tree_serves_only_its_own_lexicon(monkeypatch):
+    monkeypatch.setattr(prefix_tree, "CACHE_FROM_WORDS", 0)
+    lm = language_model(["yes no"])
+    for first, second in ("yes", "no"), ("no", "yes"), ("yes", "no"):
+        tokenizer = PhoneTokenizer({first: ["A"], second: ["B"]}, ["<blank>", "▁", "A", "B"])
+        [[best]] = Decoder(tokenizer, lm, DecoderConfig()).decode([posteriors(tokenizer, [1, 2])])
+        assert best.text == first
 
 
 def test_a_long_stream_keeps_its_words_in_bounded_memory():
