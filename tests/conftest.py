@@ -1,7 +1,12 @@
+import json
 import os
+import sys
+from importlib import import_module
 from pathlib import Path
 
+import numpy as np
 import pytest
+import soundfile
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -16,3 +21,42 @@ def shared():
     if not folder.is_dir():
         pytest.skip("needs the corpora beside the checkout")
     return folder
+
+
+@pytest.fixture(scope="session")
+def tone_corpus(tmp_path_factory):
+    """A manifest of synthetic "speech" in which each letter is a tone, so that a tiny model learns it in seconds."""
+    folder, rng = tmp_path_factory.mktemp("tones"), np.random.default_rng(0)
+    time = np.arange(1600) / 16000
+    sounds = {letter: np.sin(2 * np.pi * 500 * (n + 1) * time) for n, letter in enumerate("abcd")} | {
+        " ": 0 * time
+    }
+    for name, count in (("train", 60), ("test", 8)):
+        rows = []
+        for n in range(count):
+            text = " ".join(rng.choice(["ab", "cad", "bd", "dc"], rng.integers(1, 4)))
+            samples = 0.3 * np.concatenate([sounds[letter] for letter in f" {text} "])
+            soundfile.write(folder / f"{name}{n}.wav", samples + rng.normal(0, 0.01, len(samples)), 16000)
+            rows.append(json.dumps({"audio": f"{name}{n}.wav", "text": text, "speaker": f"{name}{n % 4}"}))
+        (folder / f"{name}.jsonl").write_text("\n".join(rows))
+    return folder
+
+
+@pytest.fixture(scope="session")
+def tiny(tone_corpus):
+    """The overrides of a run that takes a second."""
+    data = [f"data.{name}={tone_corpus}/{name}.jsonl" for name in ("train", "test")]
+    model = ["model.layers=1", "model.cell_dim=32", "model.channels=4", "features.bins=24"]
+    trainer = ["trainer.epochs=2", "trainer.batch_seconds=5", "trainer.threads=1", "trainer.device=cpu"]
+    return ["recipe=custom", *data, *model, *trainer, "decoder=greedy"]
+
+
+@pytest.fixture
+def command(monkeypatch):
+    """Run `python -m asrkit.NAME ...` in this process. A failure is a SystemExit that holds the message."""
+
+    def run(name, *arguments):
+        monkeypatch.setattr(sys, "argv", [name, *map(str, arguments)])
+        import_module(f"asrkit.{name}").main()
+
+    return run
