@@ -13,20 +13,27 @@ from asrkit.errors import UserError
 
 MAX_LINE_CHARACTERS = 1 << 20
 MAX_FILE_CHARACTERS = 8 << 30
+MAX_GZIP_RATIO, GZIP_ALLOWANCE = 200, 4 << 20  # characters for each byte read, and on top of those
 
 
 def read_lines(path: Path) -> Iterator[str]:
     """Yield the lines of a UTF-8 file, gzipped if named `.gz`, each with its newline."""
     opener = gzip.open if path.suffix.lower() == ".gz" else open
-    total = 0
+    total, allowed = 0, GZIP_ALLOWANCE
     try:
         with opener(path, "rt", encoding="utf-8-sig") as file:
             for number, line in enumerate(iter(lambda: file.readline(MAX_LINE_CHARACTERS + 1), ""), 1):
                 total += len(line)
                 if len(line) > MAX_LINE_CHARACTERS:
-                    raise UserError(f"{path}:{number}: longer than {MAX_LINE_CHARACTERS:,} characters; split it")
+                    raise UserError(
+                        f"{path}:{number}: longer than {MAX_LINE_CHARACTERS:,} characters; split it"
+                    )
                 if total > MAX_FILE_CHARACTERS:
                     raise UserError(f"{path}: more than {MAX_FILE_CHARACTERS:,} characters; split it")
+                if total > allowed and opener is gzip.open:
+                    allowed = GZIP_ALLOWANCE + MAX_GZIP_RATIO * os.lseek(file.fileno(), 0, os.SEEK_CUR)
+                    if total > allowed:
+                        raise UserError(f"{path}: unpacks to over {MAX_GZIP_RATIO} times its size; unpack it")
                 yield line
     except UnicodeDecodeError:
         raise UserError(f"{path}: not UTF-8 text; save it again as UTF-8") from None

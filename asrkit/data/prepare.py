@@ -97,8 +97,9 @@ def hold_out(utterances: list[Utterance]) -> tuple[list[Utterance], list[Utteran
             if total < wanted and sizes[speaker] <= min(0.75 * wanted, 1.2 * wanted - total):
                 speakers.add(speaker)
                 total += sizes[speaker]
-        if total < wanted / 2:  # every speaker is a large share of the corpus
-            speakers |= set(sorted(sizes.keys() - speakers, key=lambda s: (sizes[s], _shuffled(s)))[:2])
+        if total < wanted / 2 or len(speakers) < 2:  # the speakers are too large to fit
+            smallest = sorted(sizes.keys() - speakers, key=lambda name: (sizes[name], _shuffled(name)))
+            speakers.update(smallest[: max(2 - len(speakers), 1)])
         chosen = {utterance.id for utterance in utterances if utterance.speaker in speakers}
         how = f"{len(speakers)} speakers were"
     else:

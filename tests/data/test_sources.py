@@ -133,10 +133,11 @@ def test_common_voice_with_unbalanced_quotes(tmp_path):
         ("m.jsonl", '\n{"audio": "a.wav",\n', "m.jsonl:2: not JSON"),
         ("m.jsonl", '{"a":' * 100_000, "m.jsonl:1: not JSON"),
         ("m.jsonl.gz", gzip.compress(b"a" * (MAX_LINE_CHARACTERS + 1)), "m.jsonl.gz:1: longer than"),
+        ("m.jsonl.gz", gzip.compress((b" " * 999 + b"\n") * 40_000), "m.jsonl.gz: unpacks to over"),
         ("m.xlsx", "PK", "m.xlsx: not a manifest"),
         ("m.csv", None, "m.csv: No such file"),
     ],
-    ids=lambda value: str(value)[:20],
+    ids=lambda value: "bytes" if isinstance(value, bytes) else str(value)[:20],
 )
 def test_a_fault_names_its_place_and_cause(tmp_path, name, content, fault):
     (found,) = read(tmp_path, name, content)[1]
