@@ -90,6 +90,8 @@ def _plan(args: argparse.Namespace) -> list[tuple[Path, Path | None]]:
     if args.output_dir is None:
         if len(found) > 1 and args.format in ("srt", "vtt"):
             raise UserError("a subtitle file holds one recording; add --output-dir DIR")
+        if args.format == "ctm" and len({path.stem for path, _ in found}) < len(found):
+            raise UserError("some recordings share a name, which CTM would mix up; add --output-dir DIR")
         return [(path, None) for path, _ in found]
     sources: dict[Path, Path] = {}
     for path, name in found:

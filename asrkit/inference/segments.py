@@ -90,7 +90,7 @@ class Segmenter:
         return Segment(start, end, self.frame_seconds, log_probs, audible)
 
     def _offline(self, blocks: Iterable[np.ndarray]) -> Iterator[Segment]:
-        window = (len(self._needed) + 1) * self.hop
+        window = len(self._needed) * self.hop + self.sample_rate // 10  # so long that it always holds a cut
         audio, first = np.zeros(0, np.float32), 0
         for block in blocks:
             audio = np.concatenate([audio, block])
@@ -129,6 +129,11 @@ class LiveSegmenter:
         self._audio = bytearray()  # float32; it grows and shrinks without copying the rest
         self._restart()
 
+    def _restart(self) -> None:
+        self._state: Any = None
+        self._heard, self._signal = 0, False
+        self._log_probs, self._silent = np.zeros((0, 0), np.float32), np.zeros(0, bool)
+
     def accept(self, samples: np.ndarray, last: bool = False) -> Iterator[Segment]:
         """The segments that these samples complete."""
         rules, step = self._rules, int(STEP_SECONDS * self._rules.sample_rate)
@@ -154,11 +159,6 @@ class LiveSegmenter:
     def current(self) -> Segment:
         """The unfinished segment."""
         return self._segment(self._heard, len(self._silent))
-
-    def _restart(self) -> None:
-        self._state: Any = None
-        self._heard, self._signal = 0, False
-        self._log_probs, self._silent = np.zeros((0, 0), np.float32), np.zeros(0, bool)
 
     def _samples(self, start: int, end: int) -> np.ndarray:
         return np.frombuffer(self._audio[4 * start : 4 * end], np.float32)

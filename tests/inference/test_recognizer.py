@@ -64,6 +64,13 @@ def test_no_word_is_lost_or_doubled_at_a_join(model, speak, pauses):
         np.testing.assert_allclose(spans_of(result.words), spans, atol=0.12)
 
 
+def test_a_model_that_never_pauses_is_still_cut(make_model):
+    recognizer = Recognizer.load(make_model(subsampling=1, backend="auto"), greedy=True)
+    segments = list(recognizer.segments(np.random.default_rng(0).normal(0, 0.1, 50 * 16000)))
+    assert [each.start for each in segments] + [50] == [0] + [each.end for each in segments]
+    assert max(each.end - each.start for each in segments) <= 36
+
+
 def test_memory_does_not_grow_with_the_recording(model, speak):
     recognizer, block = Recognizer.load(model, greedy=True), speak("ab", 2.0, "cab", 7.0)[0]
 
