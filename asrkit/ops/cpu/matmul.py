@@ -6,12 +6,12 @@ from numba import types
 from numba.core import cgutils
 from torch import Tensor
 
-from asrkit.ops.cpu.simd import FLOAT, LANES, at, load, per_word, primitive, store
+from asrkit.ops.cpu.simd import FLOAT, LANES, at, load, per_word, prefetch, primitive, store
 from asrkit.ops.cpu.threads import View, inline, kernel
 from asrkit.ops.cpu.tile import HEIGHT, WIDTH, copy_words, tile, transpose_words
 
 # A task's share of a product. Its rows and one panel, DEPTH words deep, stay in L2.
-ROWS, COLUMNS, DEPTH = 96, 512, 256
+ROWS, COLUMNS, DEPTH = 144, 512, 256
 
 
 def pack(matrices: Tensor) -> Tensor:
@@ -80,6 +80,8 @@ def _copy_rows(target: Any, pitch: int, source: Any, stride: int, depth: int, co
     pair = per_word(source)
     for k in range(0, depth, pair):
         for j in range(0, columns, LANES):
+            prefetch(source + (k + 16 * pair) * stride + j)
+            prefetch(source + (k + 17 * pair - 1) * stride + j)
             copy_words(target + k * pitch + j * pair, source + k * stride + j, stride, depth - k, columns - j)
 
 
