@@ -2,8 +2,8 @@
 
 import gzip
 import re
-from collections.abc import Callable, Iterator
-from itertools import chain, islice
+from collections.abc import Callable
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,7 +17,28 @@ from asrkit.errors import UserError
 BATCH = 1 << 13  # lines that are parsed or formatted at once
 LOG_10 = np.log(10)
 
-Row = tuple[int, list[bytes]]  # a line's number and fields; as bytes they split at ASCII spaces only
+
+class _Lines:
+    """A file's lines, counted."""
+
+    def __init__(self, path: Path) -> None:
+        self.path, self.number, self._lines = path, 0, files.read_lines(path)
+
+    def take(self, count: int) -> list[str]:
+        lines = list(islice(self._lines, count))
+        self.number += len(lines)
+        if not lines:
+            raise UserError(f"{self.path}: ends early, so it is cut short or not an ARPA model; check it")
+        return lines
+
+    def heading(self) -> str:
+        """The next line that is not blank, without its spaces."""
+        while not (line := "".join(self.take(1)[0].split())):
+            pass
+        return line
+
+    def fault(self, problem: str) -> UserError:
+        return UserError(f"{self.path}:{self.number}: {problem}")
 
 
 class _Section(NamedTuple):
@@ -31,16 +52,14 @@ def read_arpa(path: Path, respell: Callable[[str], str] = str) -> NgramModel:
 
     N-grams that become equal keep the highest probability. A word that becomes none or several is left out.
     """
-    rows = filter(lambda row: row[1], enumerate(map(bytes.split, map(str.encode, files.read_lines(path))), 1))
-    if not any(fields == [b"\\data\\"] for _, fields in rows):
-        raise UserError(f"{path}: no \\data\\ line, so not an ARPA model; for plain text use lm.text")
+    lines = _Lines(path)
+    while lines.heading() != "\\data\\":
+        pass
     sizes = []
-    row = next(rows, None)
-    while row and (match := re.fullmatch(rb"ngram\d+=(\d{1,9})", b"".join(row[1]))):
+    while match := re.fullmatch(r"ngram\d+=(\d{1,9})", heading := lines.heading()):
         sizes.append(int(match[1]))
-        row = next(rows, None)
     if not any(sizes[:1]):
-        raise UserError(f"{path}: no count of unigrams after \\data\\; add a line such as 'ngram 1=5000'")
+        raise lines.fault("no count of unigrams after \\data\\; add a line such as 'ngram 1=5000'")
 
     words = {word: number for number, word in enumerate(MARKERS)}
     numbers = {word.encode(): number for word, number in words.items()}
@@ -53,48 +72,49 @@ def read_arpa(path: Path, respell: Callable[[str], str] = str) -> NgramModel:
 
     sections: list[_Section] = []
     for order, size in enumerate(sizes, 1):
-        _expect(path, row, f"\\{order}-grams:")
-        sections.append(
-            _read_section(path, islice(rows, size), order, numbers.__getitem__ if sections else add_word)
-        )
-        row = next(rows, None)
-    _expect(path, row, "\\end\\")
+        if heading != f"\\{order}-grams:":
+            raise lines.fault(f"expected \\{order}-grams:; correct the counts after \\data\\")
+        sections.append(_read_section(lines, size, order, numbers.__getitem__ if sections else add_word))
+        heading = lines.heading()
+    if heading != "\\end\\":
+        raise lines.fault("expected \\end\\; correct the counts after \\data\\")
     return assemble(list(words), _levels(sections, len(words)))
 
 
-def _expect(path: Path, row: Row | None, heading: str) -> None:
-    if row is None:
-        raise UserError(f"{path}: ends before {heading}; the file is cut short, so copy it again")
-    if row[1] != [heading.encode()]:
-        raise UserError(f"{path}:{row[0]}: expected {heading}; correct the counts after \\data\\")
-
-
-def _read_section(path: Path, rows: Iterator[Row], order: int, number: Callable[[bytes], int]) -> _Section:
-    parts = [_parse([], order, number)]
-    while batch := list(islice(rows, BATCH)):
+def _read_section(lines: _Lines, size: int, order: int, number: Callable[[bytes], int]) -> _Section:
+    parts = [_parse("", order, number)]
+    while size:
+        batch = lines.take(min(size, BATCH))
         try:
-            parts.append(_parse([fields for _, fields in batch], order, number))
+            parts.append(_parse("".join(batch), order, number))
         except (ValueError, KeyError):
-            for line, fields in batch:  # again, slowly, to find the line
+            lines.number -= len(batch)
+            for line in batch:  # again, slowly, to find the line
+                lines.number += 1
                 try:
-                    _parse([fields], order, number)
+                    _parse(line, order, number)
                 except KeyError as error:
-                    raise UserError(
-                        f"{path}:{line}: {error.args[0].decode()!r} is not a unigram; add it"
-                    ) from None
+                    raise lines.fault(f"{error.args[0].decode()!r} is not a unigram; add it") from None
                 except ValueError:
-                    raise UserError(
-                        f"{path}:{line}: expected a log probability, {order} word(s) and perhaps a back-off "
-                        "weight; correct the line, or the counts after \\data\\"
+                    raise lines.fault(
+                        f"expected a log probability, {order} word(s) and perhaps a back-off weight; "
+                        "correct the line, or the counts after \\data\\"
                     ) from None
-    return _Section(*map(np.concatenate, zip(*parts, strict=True)))
+        size -= len(parts[-1].ids)
+    section = _Section(*map(np.concatenate, zip(*parts, strict=True)))
+    usable = (section.ids >= 0).all(axis=1)
+    return _Section(*(column[usable] for column in section))
 
 
-def _parse(rows: list[list[bytes]], order: int, number: Callable[[bytes], int]) -> _Section:
-    widths = np.fromiter(map(len, rows), int)
+def _parse(lines: str, order: int, number: Callable[[bytes], int]) -> _Section:
+    text = f"\n{lines}\n".encode()  # as bytes it splits at ASCII spaces only, so a word may hold any other
+    codes = np.frombuffer(text, np.uint8)
+    spaces = (codes == 32) | ((codes >= 9) & (codes <= 13))
+    widths = np.diff(np.searchsorted(np.flatnonzero(spaces[:-1] > spaces[1:]), np.flatnonzero(codes == 10)))
+    widths = widths[widths > 0]
     if not np.isin(widths, (order + 1, order + 2)).all():
         raise ValueError
-    fields = np.array([*chain.from_iterable(rows), b"0"], object)
+    fields = np.fromiter([*text.split(), b"0"], object)
     starts = np.cumsum(widths) - widths
     log_probs = fields[starts].astype(float)
     backoffs = fields[np.where(widths > order + 1, starts + order + 1, -1)].astype(float)
@@ -102,10 +122,7 @@ def _parse(rows: list[list[bytes]], order: int, number: Callable[[bytes], int]) 
         raise ValueError
     spelt = fields[starts[:, None] + np.arange(1, order + 1)]
     ids = np.fromiter(map(number, spelt.ravel().tolist()), np.int32).reshape(-1, order)
-    usable = (ids >= 0).all(axis=1)
-    return _Section(
-        ids[usable], *(np.maximum(x[usable] * LOG_10, NEVER).astype("f4") for x in (log_probs, backoffs))
-    )
+    return _Section(ids, *(np.maximum(logs * LOG_10, NEVER).astype("f4") for logs in (log_probs, backoffs)))
 
 
 def _levels(sections: list[_Section], size: int) -> list[Level]:

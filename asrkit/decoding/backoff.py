@@ -1,6 +1,8 @@
 """Linking n-grams into a back-off model, and looking words up in it."""
 
-from collections.abc import Sequence
+import zlib
+from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 import numba
@@ -8,8 +10,16 @@ import numpy as np
 
 from asrkit.decoding.ngram import BEGIN, CONTEXT, GRAM, NgramModel
 
-# Kernels allocate nothing, so they go without Numba's reference counting, which would outweigh their work.
-kernel = numba.njit(cache=True, nogil=True, error_model="numpy", _nrt=False)  # type: ignore[call-overload]
+# Numba's cache notices a change to a function's own file, but not to the files that it calls into.
+_SOURCES = [Path(__file__).with_stem(name) for name in ("ngram", "backoff", "prefix_tree", "graph", "search")]
+_STAMP = zlib.crc32(b"".join(map(Path.read_bytes, _SOURCES)))
+
+
+def kernel(function: Callable) -> Callable:
+    """Compile a function that allocates nothing, without reference counts, which would outweigh its work."""
+    function.__qualname__ += f"_{_STAMP}"
+    options: dict = {"cache": True, "nogil": True, "forceinline": True, "error_model": "numpy", "_nrt": False}
+    return numba.njit(**options)(function)
 
 
 class Level(NamedTuple):

@@ -42,7 +42,7 @@ class Decoder:
 
     def __init__(self, tokenizer: Tokenizer, lm: NgramModel | None, config: DecoderConfig) -> None:
         check_settings(config)
-        defaults = DEFAULT_WEIGHTS if lm else dict.fromkeys(DEFAULT_WEIGHTS, 0.0)
+        defaults: dict[str, Any] = DEFAULT_WEIGHTS if lm else dict.fromkeys(DEFAULT_WEIGHTS, 0.0)
         self.config = replace(
             config, **{name: value for name, value in defaults.items() if getattr(config, name) is None}
         )
