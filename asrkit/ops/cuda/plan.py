@@ -10,6 +10,7 @@ from triton import cdiv, next_power_of_2
 WEIGHT_BYTES = {"bf16": 2, "tf32": 4, "ieee": 4, "tf32x3": 8}  # tf32x3 holds a high and a low part
 REGISTER_BYTES = 80 * 1024  # of weights in a program; more would spill
 MIN_CELLS = 16  # the shortest inner axis of a product
+DIRECT_WORDS = 16384  # that a program reads in about the time of a second trip
 FULL_BATCH = 64  # tiles get enough rows for this batch to fit the GPU at once
 
 
@@ -84,9 +85,10 @@ def make_plan(G: int, C: int, P: int, R: int, masks: tuple[int, int], products: 
     warps = 4 if 2 * cells <= most_cells else 8
     if slices > 1:
         rows = max(rows, 32 * warps // _padded(R))  # the exchange needs a word for each thread
-    relayed = slices * rows * _padded(R) > 16384
+    relayed = slices * rows * _padded(R) > DIRECT_WORDS
+    pinned = cells <= most_cells and products != "ieee"  # without tensor cores, threads would need copies
     precision = "ieee" if products == "bf16" else products
-    return Plan(G, C, P, R, *masks, precision, rows, cells, warps, relayed, cells <= most_cells)
+    return Plan(G, C, P, R, *masks, precision, rows, cells, warps, relayed, pinned)
 
 
 def _padded(size: int) -> int:
