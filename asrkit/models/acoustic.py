@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from asrkit.config import DropoutConfig, ModelConfig, PlaceConfig
 from asrkit.models.baseline import Baseline
 from asrkit.models.dropout import NO_DROPOUT, Dropout
-from asrkit.models.frontend import ConvFrontend, SpliceFrontend
+from asrkit.models.frontend import ConvFrontend, SpliceFrontend, standard_size
 from asrkit.models.lstmp import LSTMP
 
 # About the energy of 16-bit rounding noise. Digital silence lies far below it, and would skew every mean.
@@ -76,8 +76,14 @@ class AcousticModel(nn.Module):
             y = y.transpose(0, 1)
             x = x + y if self.config.residual and x.shape == y.shape else y
             finals.append(final)
-        logits = self.output(self.norms[-1](x))
-        return logits.float().log_softmax(-1).transpose(0, 1), finals
+        return self._logits(self.norms[-1](x)).float().log_softmax(-1).transpose(0, 1), finals
+
+    def _logits(self, x: Tensor) -> Tensor:
+        if not torch.is_autocast_enabled("cpu"):  # only bfloat16 goes to oneDNN
+            return self.output(x)
+        rows = x.shape[0] * x.shape[1]
+        logits = self.output(F.pad(x.flatten(0, 1), (0, 0, 0, standard_size(rows) - rows)))
+        return logits[:rows].unflatten(0, x.shape[:2])
 
     def output_lengths(self, lengths: Tensor) -> Tensor:
         return (lengths + self.config.subsampling - 1) // self.config.subsampling

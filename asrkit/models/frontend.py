@@ -22,6 +22,17 @@ class ConvFrontend(nn.Module):
 
     def forward(self, features: Tensor) -> Tensor:
         """(B, left + T + right, bins) to (ceil(T / subsampling), B, dim)."""
+        if not features.is_cpu or len(features) == 1:
+            return self._convolve(features)
+        # End to end, the batch is one long utterance of a standard length. Outputs across the joins are dropped.
+        (batch, length, _), stride, context = features.shape, self.first.stride[0], sum(self.context)
+        pitch = -(-length // stride)
+        joined = F.pad(features, (0, 0, 0, pitch * stride - length)).flatten(0, 1)
+        joined = F.pad(joined, (0, 0, 0, standard_size(batch * pitch) * stride + context - len(joined)))
+        y = self._convolve(joined[None])[: batch * pitch].view(batch, pitch, -1)
+        return y[:, : -((context - length) // stride)].transpose(0, 1).contiguous()
+
+    def _convolve(self, features: Tensor) -> Tensor:
         x = features[..., None].permute(0, 3, 1, 2)  # channels last
         for conv in (self.first, self.second):
             x = self._pool(conv(x))
@@ -47,6 +58,15 @@ class SpliceFrontend(nn.Module):
     def forward(self, features: Tensor) -> Tensor:
         """(B, 2 + T + 2, bins) to (ceil(T / subsampling), B, 5 * bins)."""
         return _splice(features.transpose(0, 1), 5, self.subsampling)
+
+
+def standard_size(size: int) -> int:
+    """`size` rounded up to one of 16 in an octave.
+
+    On the CPU, oneDNN compiles code for every new shape, which takes milliseconds, and keeps megabytes with it.
+    """
+    step = 1 << max(size.bit_length() - 5, 0)
+    return -(-size // step) * step
 
 
 def _splice(x: Tensor, width: int, stride: int) -> Tensor:

@@ -1,5 +1,4 @@
 import os
-import platform
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -165,3 +164,10 @@ def test_pooling_equals_torch_with_ties_and_nan(shape, dtype):
     assert_near([ours, *torch.autograd.grad(ours, x, d_y)], [theirs, *torch.autograd.grad(theirs, x, d_y)], 0)
     for place in (0, 1):
         assert PoolRelu.apply(x.index_fill(3, torch.tensor(place), torch.nan))[..., 0].isnan().all()
+
+
+def test_processor_with_narrow_vectors_and_no_bfloat16():
+    """Numba's generic target has 4 lanes, like NEON, and takes the branches that AVX-512 leaves out."""
+    command = [sys.executable, "-m", "pytest", "-q", __file__, "-k", "bfloat16_matches"]
+    result = subprocess.run(command, env=os.environ | {"NUMBA_CPU_NAME": "generic"}, capture_output=True)
+    assert result.returncode == 0, result.stdout.decode()

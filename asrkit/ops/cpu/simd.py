@@ -161,9 +161,17 @@ def store(b: Any, pointer: Any, value: Any, count: Any = LONG(LANES)) -> None:  
 
 
 @primitive(types.void)
-def prefetch(b: Any, pointer: Any) -> None:
-    """Start to bring a cache line into L2. Any address is allowed."""
-    call(b, "llvm.prefetch.p0", ir.VoidType(), b.bitcast(pointer, cgutils.voidptr_t), INT(0), INT(2), INT(1))
+def prefetch(b: Any, pointer: Any, level: int = 2) -> None:
+    """Start to bring a cache line into L1 or L2. Any address is allowed."""
+    call(
+        b,
+        "llvm.prefetch.p0",
+        ir.VoidType(),
+        b.bitcast(pointer, cgutils.voidptr_t),
+        INT(0),
+        INT(4 - level),
+        INT(1),
+    )
 
 
 @primitive(VECTOR)

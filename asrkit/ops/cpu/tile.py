@@ -57,6 +57,9 @@ def _sum(b: Any, starts: list[Any], word_stride: Any, panel: Any, words: Any, wi
     partial = {place: b.phi(FLOATS) for place in product(range(len(starts)), range(width))}
     line = b.gep(b.bitcast(panel, FLOATS.as_pointer()), [b.mul(word, LONG(WIDTH // LANES))])
     right = [b.load(b.gep(line, [LONG(vector)]), align=4) for vector in range(width)]
+    if len(starts) <= 4:  # so few rows use up a panel faster than it arrives from L2 by itself
+        for vector in range(0, width, 16 // LANES):
+            simd.prefetch(b, b.gep(line, [LONG(vector + 12 * WIDTH // LANES)]), level=1)
     sums = {}
     for row, start in enumerate(starts):
         pointer = b.bitcast(b.gep(start, [b.mul(word, word_stride)]), FLOAT.as_pointer())
