@@ -16,7 +16,7 @@ class DataConfig:
 
 @dataclass
 class FeatureConfig:
-    sample_rate: int | None = None  # 8000 if no recording has a higher rate, else 16000
+    sample_rate: int | None = None  # 8000 if no training recording has a higher rate, else 16000
     bins: int = 80
 
 
@@ -80,6 +80,7 @@ class AugmentConfig:
     frequency_width: int = 10  # in bins
     time_masks: float = 0.0  # for each second
     time_width: int = 10  # in frames
+    consistency: float = 0.0  # above 0, each utterance is seen in two views, which are made to agree
 
 
 @dataclass

@@ -47,9 +47,8 @@ def run(config: Config, command: list[str]) -> None:
         writer = hardware.rank == 0
         if not writer:
             logging.getLogger("asrkit").setLevel(logging.ERROR)
-        backend = (
-            choose_backend(config.model.backend, hardware.device) if config.model.cell == "lstmp" else "torch"
-        )
+        if config.model.backend != "auto":
+            choose_backend(config.model.backend, hardware.device)  # refuses before any work
         with run_folder.claim(run_dir, "train.log") if writer else nullcontext():
             log.info("Run %s on %s", run_dir, hardware.describe())
             with hardware.first_rank_first():
@@ -61,7 +60,11 @@ def run(config: Config, command: list[str]) -> None:
                 model = initial_model(config, tokenizer, data.sets["train"]).to(hardware.device)
                 parameters = sum(parameter.numel() for parameter in model.parameters())
                 if writer:
-                    facts = {"command": shlex.join(command), "backend": backend, "parameters": parameters}
+                    facts = {
+                        "command": shlex.join(command),
+                        "backend": model.backend(),
+                        "parameters": parameters,
+                    }
                     run_folder.begin(run_dir, config, facts | _provenance(prepared, hardware))
                 finished = bool(read_results(run_dir))
                 if writer and not finished and config.stop_after == "report":

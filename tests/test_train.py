@@ -30,7 +30,7 @@ def test_a_run_learns_and_decodes_again(command, tiny, tone_corpus, tmp_path):
     assert list(first) == [(name, decoder) for name in ("dev", "test") for decoder in ("greedy", "beam")]
     assert first["test", "beam"]["wer"] < 10
     expected = {"config.yaml", "train.log", "tensorboard", "checkpoints", "model", "decode", "report.html"}
-    assert expected <= set(os.listdir(run_dir))
+    assert expected <= {path.name for path in run_dir.iterdir()}
     history = [json.loads(line) for line in (run_dir / "metrics.jsonl").read_text().splitlines()]
     assert [row["epoch"] for row in history] == list(range(1, 26))
     assert history[22]["dropout"] == pytest.approx({"gates": 0.016, "output": 0.016})
@@ -149,14 +149,16 @@ def test_non_finite_steps_are_skipped_and_a_run_of_them_is_an_error(
 
     def poison(self, index):
         training = (tmp_path / "some/config.yaml").exists() and self.dtype == "float16"
-        return features(self, index) * (float("nan") if training and self.utterances[index].id in poisoned else 1)
+        return features(self, index) * (
+            float("nan") if training and self.utterances[index].id in poisoned else 1
+        )
 
     monkeypatch.setattr(SpeechSet, "features", poison)
-    poisoned.add("train1.wav")
+    poisoned.add("train1")
     command("train", *tiny, f"run_dir={tmp_path}/some")
-    assert caplog.text.count("Skipped a step") == 2 and "train1.wav" in caplog.text
+    assert caplog.text.count("Skipped a step") == 2 and "train1" in caplog.text
     assert all(tensor.isfinite().all() for tensor in weights(tmp_path / "some").values())
-    poisoned.update(f"train{n}.wav" for n in range(60))
+    poisoned.update(f"train{n}" for n in range(60))
     with pytest.raises(SystemExit, match="steps in a row"):
         command("train", *tiny, f"run_dir={tmp_path}/all")
 

@@ -17,7 +17,7 @@ RAMP = 0.2  # the fraction of training over which masks grow to their full width
 
 
 class Augmentation(NamedTuple):
-    """One batch's choices. T is the padded length after the change of tempo."""
+    """A batch's choices, with a row for each view of each utterance. T is the length at the new tempo."""
 
     lengths: Tensor  # (B,)
     source_frames: Tensor  # (B, T): the original frame that each new one copies
@@ -27,9 +27,10 @@ class Augmentation(NamedTuple):
     bins_kept: Tensor  # (B, bins)
 
     def distort(self, features: Tensor) -> Tensor:
-        """Change the tempo, frequency axis and level of (B, T_original, bins), to (B, T, bins)."""
-        batch, frames, bins = features.shape
-        rows = self.source_frames + frames * torch.arange(batch, device=features.device)[:, None]
+        """Change the tempo, frequency axis and level of (utterances, frames, bins), to (B, T, bins)."""
+        (utterances, frames, bins), batch = features.shape, len(self.lengths)
+        utterance = torch.arange(batch, device=features.device) // (batch // utterances)
+        rows = self.source_frames + frames * utterance[:, None]
         stretched = features.flatten(0, 1).index_select(0, rows.flatten()).view(batch, -1, bins).float()
         distance = torch.arange(bins, device=features.device)[:, None] - self.source_bins[:, None]
         return torch.baddbmm(self.gain[:, None, None], stretched, (1 - distance.abs()).clamp_min(0))
@@ -50,15 +51,20 @@ def draw_augmentation(
     keys: list[tuple[int, ...]],
     frames: np.ndarray,
     new_frames: np.ndarray,
-    bins: int,
+    shape: tuple[int, int],
     progress: float,
 ) -> Augmentation:
-    """The choices for utterances with these random `keys`, whose lengths go from `frames` to `new_frames`."""
-    longest, strength = int(new_frames.max()), min(progress / RAMP, 1.0)
-    source_frames = ((np.arange(longest) + 0.5) * (frames / new_frames)[:, None]).astype(np.int64)
-    frames_kept, bins_kept = np.ones((len(keys), longest), np.float32), np.ones((len(keys), bins), np.float32)
-    warp, gain = np.zeros((2, len(keys)), np.float32)
-    for row, (key, length) in enumerate(zip(keys, new_frames, strict=True)):
+    """The choices for rows whose lengths go from `frames` to `new_frames`, padded to `shape`, (T, bins).
+
+    `keys` seed the rows; those that only pad the batch come last and have none.
+    """
+    (longest, bins), rows, strength = shape, len(frames), min(progress / RAMP, 1.0)
+    source_frames = ((np.arange(longest) + 0.5) * (frames / np.maximum(new_frames, 1))[:, None]).astype(
+        np.int64
+    )
+    frames_kept, bins_kept = np.ones((rows, longest), np.float32), np.ones((rows, bins), np.float32)
+    warp, gain = np.zeros((2, rows), np.float32)
+    for row, (key, length) in enumerate(zip(keys, new_frames, strict=False)):
         rng = np.random.default_rng(key)
         warp[row], gain[row] = rng.uniform(-1, 1, 2)
         time_masks = int(config.time_masks * length / FRAMES_PER_SECOND + rng.random())
@@ -67,7 +73,7 @@ def draw_augmentation(
     source_bins = np.arange(bins, dtype=np.float32) * (1 + config.warp * warp[:, None])
     arrays = (
         new_frames,
-        np.minimum(source_frames, frames[:, None] - 1),
+        np.minimum(source_frames, np.maximum(frames[:, None] - 1, 0)),
         np.minimum(source_bins, bins - 1),
         gain * (config.gain * math.log(10) / 10),
         frames_kept,

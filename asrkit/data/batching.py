@@ -34,10 +34,10 @@ def epoch_batches(frames: np.ndarray, budget: float, seed: int, epoch: int) -> l
     return [batches[index] for index in rng.permutation(len(batches))]
 
 
-def pad(arrays: Sequence[np.ndarray]) -> tuple[Tensor, Tensor]:
+def pad(arrays: Sequence[np.ndarray], shortest: int = 1) -> tuple[Tensor, Tensor]:
     """Arrays (T_b, ...) as one zero-padded tensor (B, T, ...), and their lengths (B,)."""
     lengths = [len(array) for array in arrays]
-    padded = np.zeros((len(arrays), max(*lengths, 1), *arrays[0].shape[1:]), arrays[0].dtype)
+    padded = np.zeros((len(arrays), max(*lengths, shortest), *arrays[0].shape[1:]), arrays[0].dtype)
     for row, array in zip(padded, arrays, strict=True):
         row[: len(array)] = array
     return torch.from_numpy(padded), torch.tensor(lengths)

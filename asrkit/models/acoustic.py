@@ -12,6 +12,7 @@ from asrkit.models.baseline import Baseline
 from asrkit.models.dropout import NO_DROPOUT, Dropout
 from asrkit.models.frontend import ConvFrontend, SpliceFrontend, standard_size
 from asrkit.models.lstmp import LSTMP
+from asrkit.ops.backends import choose_backend
 
 # About the energy of 16-bit rounding noise. Digital silence lies far below it, and would skew every mean.
 FEATURE_FLOOR = 0.0
@@ -84,6 +85,14 @@ class AcousticModel(nn.Module):
         rows = x.shape[0] * x.shape[1]
         logits = self.output(F.pad(x.flatten(0, 1), (0, 0, 0, standard_size(rows) - rows)))
         return logits[:rows].unflatten(0, x.shape[:2])
+
+    def backend(self) -> str:
+        """What runs the recurrent layers on the model's device; an error if a named back end cannot."""
+        if self.config.cell != "lstmp":
+            return "torch"
+        return choose_backend(
+            self.config.backend, self.mean.device, self.mean.dtype, self.config.recurrent_dim or 1
+        )
 
     def output_lengths(self, lengths: Tensor) -> Tensor:
         return (lengths + self.config.subsampling - 1) // self.config.subsampling

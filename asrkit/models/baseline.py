@@ -9,16 +9,19 @@ CELLS = {"lstm": nn.LSTM, "gru": nn.GRU, "rnn": nn.RNN}
 
 
 class Baseline(nn.Module):
+    dropout_scale: Tensor
+
     def __init__(
         self, cell: str, input_dim: int, output_dim: int, bidirectional: bool, output_dropout: Dropout
     ) -> None:
         super().__init__()
         # One module a direction: a PackedSequence is many times slower on the CPU than reversing by length.
         self.cells = nn.ModuleList(CELLS[cell](input_dim, output_dim) for _ in range(1 + bidirectional))
-        self.output_dropout, self.dropout_scale = output_dropout, 1.0
+        self.output_dropout = output_dropout
+        self.register_buffer("dropout_scale", torch.ones(()), persistent=False)
 
     def scale_dropout(self, scale: float) -> None:
-        self.dropout_scale = scale
+        self.dropout_scale.fill_(scale)
 
     def forward(self, x: Tensor, lengths: Tensor, state: None = None) -> tuple[Tensor, None]:
         """(B, T, D) with lengths (B,) to (B, T, directions * output_dim), zero on padding."""
@@ -29,6 +32,6 @@ class Baseline(nn.Module):
             reverse = (lengths - 1 - time).remainder(len(x))[..., None]
             outputs.append(self.cells[1](x.take_along_dim(reverse, 0))[0].take_along_dim(reverse, 0))
         y = torch.stack(outputs, 2) * (time < lengths)[..., None, None]
-        if p := self.output_dropout.p * self.dropout_scale * self.training:
-            y = y * scaled_mask(self.output_dropout, p, y.shape, y.device)
+        if self.training and self.output_dropout.p:
+            y = y * scaled_mask(self.output_dropout, self.dropout_scale, y.shape)
         return y.flatten(2).transpose(0, 1), None

@@ -35,9 +35,10 @@ class Dropout:
 NO_DROPOUT = Dropout()
 
 
-def scaled_mask(dropout: Dropout, p: float, shape: tuple[int, ...], device: torch.device) -> Tensor:
-    """Factors of 0 or 1 / (1 - p) that broadcast to `shape`, (T, B, ..., units)."""
-    return _uniform(dropout.granularity, shape, device).ge_(p).div_(1 - p)
+def scaled_mask(dropout: Dropout, scale: Tensor, shape: tuple[int, ...]) -> Tensor:
+    """Factors of 0 or 1 / (1 - p) that broadcast to `shape`, (T, B, ..., units), with p times `scale`."""
+    p = dropout.p * scale.float()
+    return _uniform(dropout.granularity, shape, p.device).ge_(p).div_(1 - p)
 
 
 def gate_mask(dropout: Dropout, keep: Tensor, shape: tuple[int, ...]) -> Tensor:

@@ -25,6 +25,7 @@ class LSTMP(nn.Module):
     peepholes: Tensor
     gate_keep: Tensor
     gates_dropped: Tensor
+    dropout_scale: Tensor
 
     def __init__(
         self,
@@ -71,11 +72,12 @@ class LSTMP(nn.Module):
         self.register_buffer("gates_dropped", dropped, persistent=False)
         # What evaluation multiplies i, f and o by. It belongs to the weights: saved and averaged with them.
         self.register_buffer("gate_keep", torch.ones(3))
+        self.register_buffer("dropout_scale", torch.ones(()), persistent=False)  # a tensor, for CUDA graphs
         self.scale_dropout(1.0)
 
     def scale_dropout(self, scale: float) -> None:
         """Put `scale` times each place's p in force; a schedule calls this before every step."""
-        self.dropout_scale = scale
+        self.dropout_scale.fill_(scale)
         if self.gate_dropout.p:
             torch.mul(self.gates_dropped, -scale * self.gate_dropout.p, out=self.gate_keep).add_(1)
 
@@ -121,29 +123,26 @@ class LSTMP(nn.Module):
         else:
             initial = State(*(part.transpose(0, 1).flatten(0, 1)[:, None].to(self.bias) for part in state))
 
-        recurrence = load_recurrence(self.backend, device, self.bias.dtype)
+        recurrence = load_recurrence(self.backend, device, self.bias.dtype, self.recurrent_dim)
         y, final = recurrence(x, folded_lengths, self.weights, masks, initial, self.decay)
 
         y = y.reshape(steps * delay, batch, self.directions * self.output_dim)
         y = y if len(y) == frames else y[:frames]
-        if p := self._p(self.output_dropout):
+        if self.training and self.output_dropout.p:
             y = y.unflatten(2, (self.directions, -1))
-            y = (y * scaled_mask(self.output_dropout, p, y.shape, device).to(y.dtype)).flatten(2)
+            y = (y * scaled_mask(self.output_dropout, self.dropout_scale, y.shape).to(y.dtype)).flatten(2)
         if self.directions == 2:
             return y.transpose(0, 1), None
         return y.transpose(0, 1), (self._unfold(final.cell, lengths), self._unfold(final.recurrent, lengths))
 
-    def _p(self, dropout: Dropout) -> float:
-        return dropout.p * self.dropout_scale * self.training
-
     def _masks(self, frames: int, batch: int) -> Masks:
         rows = (frames, batch, self.directions)
         gates = self.gate_keep.float().view(1, 1, 1, 3, 1)
-        if self._p(self.gate_dropout):
+        if self.training and self.gate_dropout.p:
             gates = gate_mask(self.gate_dropout, self.gate_keep, (*rows, 3, self.cell_dim))
-        if p := self._p(self.recurrent_dropout):
+        if self.training and self.recurrent_dropout.p:
             return Masks(
-                gates, scaled_mask(self.recurrent_dropout, p, (*rows, self.recurrent_dim), gates.device)
+                gates, scaled_mask(self.recurrent_dropout, self.dropout_scale, (*rows, self.recurrent_dim))
             )
         return Masks(gates, gates.new_ones(1, 1, 1, 1))
 

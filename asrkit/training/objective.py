@@ -1,9 +1,11 @@
 """One training batch, from the feature cache to its CTC loss."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from asrkit.config import Config
@@ -17,7 +19,9 @@ from asrkit.tokenizer import Tokenizer
 
 
 class Batch(NamedTuple):
-    features: Tensor  # (B, T, bins)
+    """B counts each view of each utterance."""
+
+    features: Tensor  # (utterances, frames, bins)
     labels: Tensor  # (B, U)
     label_lengths: Tensor  # (B,)
     augmentation: Augmentation
@@ -32,8 +36,8 @@ class Epoch:
         self.config, self.speech, self.tokenizer, self.number = config, speech, tokenizer, number
         self.epochs = config.trainer.epochs
         self.frames = perturbed_frames(config.augment, speech.frames, config.seed, number)
-        budget = config.trainer.batch_seconds * FRAMES_PER_SECOND
-        self.batches = epoch_batches(self.frames, budget, config.seed, number)
+        self.budget = config.trainer.batch_seconds * FRAMES_PER_SECOND
+        self.batches = epoch_batches(self.frames, self.budget, config.seed, number)
 
     def progress(self, batches_done: float) -> float:
         """The fraction of all training that is done at this point of the epoch."""
@@ -42,34 +46,56 @@ class Epoch:
     def largest(self) -> int:
         return int(np.argmax([len(batch) * self.frames[batch].max() for batch in self.batches]))
 
-    def load(self, position: int) -> Batch:
-        indices, seed = self.batches[position], self.config.seed
-        features, lengths = pad([self.speech.features(index) for index in indices])
+    def load(self, position: int, rounded: bool = False) -> Batch:
+        """With `rounded`, empty frames and utterances bring the batch to one of a few shapes."""
+        config, indices = self.config, self.batches[position]
+        features = [self.speech.features(index) for index in indices]
         labels = [np.array(self.tokenizer.encode(self.speech.utterances[i].text), np.int64) for i in indices]
-        keys: list[tuple[int, ...]] = [(seed, self.number, 2, index) for index in indices]
+        new_frames, bins = self.frames[indices], features[0].shape[1]
+        longest, extra, original_frames, label_count = int(new_frames.max()), 0, 1, 1
+        if rounded:
+            grain = 1 << max(longest.bit_length() - 4, 4)  # eight lengths to an octave
+            longest = -(-longest // grain) * grain
+            extra = max(int(self.budget // max(longest - grain, grain)) - len(indices), 0)
+            original_frames = math.ceil(longest * (1 + config.augment.speed))
+            label_count = math.ceil(longest / config.model.subsampling)
+        padded, lengths = pad(features + [features[0][:0]] * extra, original_frames)
+        views = 2 if config.augment.consistency else 1
+        keys: list[tuple[int, ...]] = [
+            (config.seed, self.number, 2, index, view) for index in indices for view in range(views)
+        ]
         augmentation = draw_augmentation(
-            self.config.augment,
+            config.augment,
             keys,
-            lengths.numpy(),
-            self.frames[indices],
-            features.shape[2],
+            lengths.numpy().repeat(views),
+            np.pad(new_frames, (0, extra)).repeat(views),
+            (longest, bins),
             self.progress(position),
         )
-        mask_seed = np.random.SeedSequence([seed, self.number, 3, position]).generate_state(1).item()
-        return Batch(features, *pad(labels), augmentation, mask_seed)
+        labels = [row for row in labels + [labels[0][:0]] * extra for _ in range(views)]
+        mask_seed = np.random.SeedSequence([config.seed, self.number, 3, position]).generate_state(1).item()
+        return Batch(padded, *pad(labels, label_count), augmentation, mask_seed)
 
 
 class Objective(nn.Module):
     """The model with its augmentation and loss: what DistributedDataParallel wraps."""
 
-    def __init__(self, model: AcousticModel, precision: str) -> None:
+    def __init__(self, model: AcousticModel, config: Config) -> None:
         super().__init__()
-        self.model, self.mixed = model, precision == "bf16"
+        self.model, self.mixed = model, config.trainer.precision == "bf16"
+        self.consistency = config.augment.consistency
 
     def forward(self, features: Tensor, labels: Tensor, label_lengths: Tensor, *choices: Tensor) -> Tensor:
         """The summed loss of a `Batch`, whose augmentation comes unpacked."""
         augmentation = Augmentation(*choices)
         normalized = self.model.normalize(augmentation.distort(features), augmentation.lengths)
-        with torch.autocast(features.device.type, torch.bfloat16, enabled=self.mixed):
+        with torch.autocast(features.device.type, torch.bfloat16, self.mixed, cache_enabled=False):
             log_probs, lengths = self.model.classify(augmentation.mask(normalized), augmentation.lengths)
-        return ctc_loss(log_probs, lengths, labels, label_lengths).sum()
+        loss = ctc_loss(log_probs, lengths, labels, label_lengths).sum()
+        if not self.consistency:
+            return loss
+        # CR-CTC (Yao et al., 2024): each view of an utterance learns from the other's posteriors.
+        other_view = log_probs.detach().unflatten(0, (-1, 2)).flip(1).flatten(0, 1)
+        divergence = F.kl_div(log_probs, other_view, reduction="none", log_target=True).sum(2)
+        valid = torch.arange(log_probs.shape[1], device=lengths.device) < lengths[:, None]
+        return (loss + self.consistency * (divergence * valid).sum()) / 2

@@ -64,6 +64,7 @@ class Optimizer:
 
     def __init__(self, model: nn.Module, config: OptimConfig, dtype: torch.dtype) -> None:
         self.parameters, self.clip = list(model.parameters()), config.clip
+        self.on_gpu = self.parameters[0].is_cuda
         hidden, decayed, plain = [], [], []
         for name, parameter in model.named_parameters():
             if "weight" not in name or parameter.dim() == 1:
@@ -75,11 +76,13 @@ class Optimizer:
         groups: list[dict[str, Any]] = [{"params": decayed}, {"params": plain, "weight_decay": 0.0}]
         # Adam without momentum is RMSProp with a corrected start, and has a fused step that can be skipped.
         betas = (0.0, 0.99) if config.name == "rmsprop" else (0.9, 0.98)
-        adam = torch.optim.AdamW(groups, config.lr, betas, weight_decay=config.weight_decay, fused=True)
+        adam = torch.optim.AdamW(
+            groups, config.lr, betas, weight_decay=config.weight_decay, fused=True, capturable=self.on_gpu
+        )
         self.parts = [adam, Muon(hidden, config.muon_lr, config.weight_decay, dtype)] if hidden else [adam]
         self.rates = [config.lr, config.muon_lr]
 
-    def step(self, rate_scale: float) -> Tensor:
+    def step(self, rate_scale: Tensor) -> Tensor:
         """Update the weights unless the gradient is not finite; return 1 if skipped, else 0."""
         skipped = (~nn.utils.clip_grad_norm_(self.parameters, self.clip, foreach=True).isfinite()).float()
         for part, rate in zip(self.parts, self.rates, strict=False):
@@ -91,12 +94,12 @@ class Optimizer:
         return skipped
 
     def zero_grad(self) -> None:
-        for parameter in self.parameters:
-            parameter.grad = None
+        for part in self.parts:
+            part.zero_grad(set_to_none=not self.on_gpu)  # a CUDA graph needs them to stay where they are
 
     def state_dict(self) -> list[dict[str, Any]]:
-        return [part.state_dict() for part in self.parts]
+        return [part.state_dict()["state"] for part in self.parts]
 
     def load_state_dict(self, states: list[dict[str, Any]]) -> None:
         for part, state in zip(self.parts, states, strict=True):
-            part.load_state_dict(state)
+            part.load_state_dict(part.state_dict() | {"state": state})

@@ -3,7 +3,9 @@
 import logging
 import math
 import time
+from collections.abc import Callable
 from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -20,6 +22,7 @@ from asrkit.models.acoustic import AcousticModel
 from asrkit.tokenizer import Tokenizer
 from asrkit.training.checkpoint import Checkpoint
 from asrkit.training.evaluation import Evaluation, evaluate
+from asrkit.training.graphs import Replayed
 from asrkit.training.hardware import Hardware
 from asrkit.training.monitor import Monitor
 from asrkit.training.objective import Batch, Epoch, Objective
@@ -68,9 +71,12 @@ class Trainer:
             model.load_state_dict(self.state.weights)
         if self.state.optimizer:
             self.optimizer.load_state_dict(self.state.optimizer)
-        self.objective: torch.nn.Module = Objective(model, config.trainer.precision)
+        self.objective: torch.nn.Module = Objective(model, config)
         if hardware.ranks > 1:
             self.objective = DistributedDataParallel(self.objective, broadcast_buffers=False)
+        self.replays = model.backend() == "cuda" and hardware.ranks == 1
+        self.differentiate = self._on_device(self._differentiate)
+        self.update = self._on_device(self.optimizer.step)
         self.monitor: Monitor | None = None
         self.skipped_in_a_row, self.save_seconds = 0, 0.0
         self.save_time = self.clock = time.monotonic()
@@ -87,7 +93,7 @@ class Trainer:
         epoch = self._epoch()
         if self.hardware.device.type == "cuda":
             # Memory runs out now or never.
-            self._backward(epoch.load(epoch.largest()), 0.0, last=True)
+            self._backward(epoch.load(epoch.largest(), self.replays), 0.0, last=True)
             self.optimizer.zero_grad()
         if self.hardware.rank == 0:
             done = epoch.progress(state.batch)
@@ -115,7 +121,8 @@ class Trainer:
         starts = range(state.batch, count, ranks * accumulate)
         # A rank that the epoch's end leaves without a batch runs one at zero weight, to keep in step.
         shares = [range(s + self.hardware.rank, min(s + starts.step, count), ranks) for s in starts]
-        batches = prefetch(epoch.load, (position for share in shares for position in share or [0]))
+        load = partial(epoch.load, rounded=self.replays)
+        batches = prefetch(load, (position for share in shares for position in share or [0]))
         pending: list[Step] = []
         self.model.train()
         for start, share in zip(starts, shares, strict=True):
@@ -127,7 +134,7 @@ class Trainer:
             weight = ranks / frames if share else 0.0  # DistributedDataParallel divides by the ranks
             passes = max(len(share), 1)
             losses = [self._backward(next(batches), weight, last=n == passes - 1) for n in range(passes)]
-            skipped = self.optimizer.step(learning_rate_scale(self.config.optim, progress))
+            skipped = self.update(torch.tensor(learning_rate_scale(self.config.optim, progress)))
             pending.append(Step(torch.stack(losses).sum() * bool(share), skipped, frames, utterances))
             state.batch, state.step = end, state.step + 1
             if self.monitor:
@@ -139,18 +146,29 @@ class Trainer:
                     self._save()
 
     def _backward(self, batch: Batch, weight: float, last: bool) -> Tensor:
+        """Add `weight` times the batch's gradient; the ranks exchange theirs on the `last` pass of a step."""
         device = self.hardware.device
-        generator = (
-            torch.cuda.default_generators[device.index] if device.type == "cuda" else torch.default_generator
+        on_gpu = device.type == "cuda"
+        (torch.cuda.default_generators[device.index] if on_gpu else torch.default_generator).manual_seed(
+            batch.seed
         )
-        generator.manual_seed(batch.seed)
-        tensors = (batch.features, batch.labels, batch.label_lengths, *batch.augmentation)
         deferred = not last and isinstance(self.objective, DistributedDataParallel)
         with self.objective.no_sync() if deferred else nullcontext():  # type: ignore[operator]
-            loss = self.objective(*map(self.hardware.send, tensors))
-            # The second term makes the gradient non-finite whenever the loss is, so one test serves both.
-            (loss * (weight + 0 * loss.detach())).backward()
+            tensors = batch.features, batch.labels, batch.label_lengths, *batch.augmentation
+            return self.differentiate(torch.tensor(weight), *tensors)
+
+    def _differentiate(self, weight: Tensor, *tensors: Tensor) -> Tensor:
+        loss = self.objective(*tensors)
+        # The second term makes the gradient non-finite whenever the loss is, so one test serves both.
+        (loss * (weight + 0 * loss.detach())).backward()
         return loss.detach()
+
+    def _on_device(self, function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+        return (
+            Replayed(function)
+            if self.replays
+            else lambda *tensors: function(*map(self.hardware.send, tensors))
+        )
 
     def _read(self, steps: list[Step]) -> None:
         losses = self.hardware.sum(torch.stack([step.loss for step in steps])).tolist()

@@ -1,2 +1,6 @@
+# Two views of each utterance, differently masked and warped, that are trained to agree.
 defaults: [speed, specaugment, _self_]
 name: default
+time_masks: 2
+time_width: 14
+consistency: 0.2

@@ -30,7 +30,12 @@ def augment(config, utterances, indices, progress=1.0):
     frames = np.array([len(features) for features in utterances])
     new_frames = perturbed_frames(config, frames, 1, 0)
     choices = draw_augmentation(
-        config, [(1, i) for i in indices], frames[indices], new_frames[indices], 20, progress
+        config,
+        [(1, i) for i in indices],
+        frames[indices],
+        new_frames[indices],
+        (new_frames[indices].max(), 20),
+        progress,
     )
     return choices.mask(choices.distort(pad([utterances[i] for i in indices])[0])), choices.lengths
 

@@ -4,8 +4,6 @@ import torch
 from asrkit import LSTMP
 from asrkit.models.dropout import Dropout, gate_mask, scaled_mask
 
-CPU = torch.device("cpu")
-
 
 @pytest.fixture(autouse=True)
 def seeded():
@@ -21,7 +19,7 @@ def correlation(a, b):
     [("element", (100, 100, 2, 100)), ("frame", (100, 100, 2, 1)), ("sequence", (1, 100, 2, 100))],
 )
 def test_scaled_masks_have_their_shape_rate_and_independence(granularity, shape):
-    mask = scaled_mask(Dropout(0.2, granularity), 0.2, (100, 100, 2, 100), CPU)
+    mask = scaled_mask(Dropout(0.2, granularity), torch.ones(()), (100, 100, 2, 100))
     assert mask.shape == shape
     assert mask.unique().tolist() == [0, 1.25]
     assert (mask == 0).float().mean() == pytest.approx(0.2, abs=0.01)

@@ -32,7 +32,7 @@ def test_a_non_finite_step_leaves_no_trace(name):
         optimizer, skipped = Optimizer(model, OptimConfig(name=name), torch.float32), []
         for scale in scales:
             (scale * model(x).square().sum()).backward()
-            skipped.append(optimizer.step(1.0).item())
+            skipped.append(optimizer.step(torch.ones(())).item())
         return model.state_dict(), skipped
 
     weights, skipped = train([1, torch.nan, torch.inf, 1])
