@@ -43,7 +43,7 @@ class BeamStream:
             buckets=np.empty(4 << size.bit_length(), np.int32),
             bins=np.empty(search.BINS, np.int32),
             trace=np.zeros(TRACE_FRAMES * size, search.TRACE),
-            width=6 + 1.5 * np.log(size),
+            width=6 + np.log(size),
             nbest=nbest,
         )
         empty = self._beam.prefixes[0]

@@ -15,6 +15,8 @@ from asrkit.decoding.prefix_tree import PrefixTree
 
 NO_WORD, SPELT_WORD = -1, -2  # in place of an entry's text
 SUM = np.dtype([("key", "i8"), ("mass", "f8")])
+# Of any word outside the model. Its own <unk> may mean one such word, all of them, or nothing.
+OOV_LOG_PROB = float(np.log(0.02))
 SPARE_SUMS = 1 << 22
 
 
@@ -69,8 +71,7 @@ def step(graph: Graph, context: int, node: int, token: int) -> tuple[float, floa
     mass += below.mass * np.exp(backoff) if kept else below.mass
     ahead = weights.lm_weight * np.log(min(mass + 1e-30, 1.0)) if below.low < below.high else -np.inf
     if below.oov > -np.inf:
-        unknown = backoff + graph.grams[UNKNOWN + 1].log_prob + below.oov
-        ahead = max(ahead, weights.lm_weight * unknown - weights.oov_penalty)
+        ahead = max(ahead, weights.lm_weight * (backoff + OOV_LOG_PROB + below.oov) - weights.oov_penalty)
     return weights.lm_weight * settled, ahead + weights.hotword_bonus * below.hot, kept, child
 
 
@@ -80,21 +81,20 @@ def end_word(graph: Graph, context: int, node: int, choice: int) -> tuple[float,
     tree, weights, here = graph.tree, graph.weights, graph.tree.nodes[node]
     if node == 0:
         return 0.0, context, NO_WORD
+    text, log_prob = SPELT_WORD, here.oov
     if here.low < here.middle:
         entry = tree.entries[here.low + choice]
-        word, text, oov, spelling = entry.word, entry.text, entry.oov, tree.oov_unit
-        score = weights.hotword_bonus * entry.hot
-    elif tree.open:
-        word, text, oov, spelling, score = UNKNOWN, SPELT_WORD, True, here.oov, 0.0
-    else:
+        if not entry.oov:
+            log_prob, context = advance(graph.grams, graph.contexts, context, entry.word)
+            return weights.lm_weight * log_prob + weights.hotword_bonus * entry.hot, context, entry.text
+        text, log_prob = entry.text, tree.oov_unit
+    elif not tree.open:
         return -np.inf, 0, NO_WORD
-    if oov:
-        score += weights.lm_weight * spelling - weights.oov_penalty
-        while context:  # as `step` has assumed, whatever n-grams end in <unk>
-            score += weights.lm_weight * graph.contexts[context].backoff
-            context = graph.contexts[context].suffix
-    log_prob, context = advance(graph.grams, graph.contexts, context, word)
-    return score + weights.lm_weight * log_prob, context, text
+    while context:
+        log_prob += graph.contexts[context].backoff
+        context = graph.contexts[context].suffix
+    _, context = advance(graph.grams, graph.contexts, 0, UNKNOWN)
+    return weights.lm_weight * (log_prob + OOV_LOG_PROB) - weights.oov_penalty, context, text
 
 
 @kernel

@@ -64,9 +64,14 @@ def split_words(tokenizer, labels):
 
 
 def lm_score(lm, words):
+    """Words outside the model count as <unk>."""
     return sum(
         score_words(lm, [*(lm.words.index(word) if word in lm.words else UNKNOWN for word in words), END])
     )
+
+
+def oov_correction(lm):
+    return math.log(0.02) - lm.grams["log_prob"][UNKNOWN + 1]
 
 
 def assert_nbest(decoder, log_probs, expected):
@@ -94,6 +99,7 @@ def test_open_vocabulary_search_equals_exhaustive_enumeration(name, frames, orde
             unknown = [spelling for spelling in spellings if spelling not in known]
             score += 0.7 * (lm_score(lm, words) - sum(map(len, unknown)) * math.log(len(tokenizer.tokens)))
             score += 0.4 * sum(tokenizer.tokens[token].startswith("▁") for token in labels)
+            score += 0.7 * len(unknown) * oov_correction(lm)
             score += 1.5 * words.count("bb") - 0.5 * len(unknown)
             expected[tokenizer.decode(labels)] = max(expected[tokenizer.decode(labels)], score)
         assert_nbest(Decoder(tokenizer, lm, config), log_probs, expected)
@@ -122,7 +128,7 @@ def test_phone_search_equals_exhaustive_enumeration(seed):
             unknown = sum(word in ("out", "tt") for word in words)
             score = (
                 acoustic
-                + 0.7 * (lm_score(lm, words) - unknown * math.log(2))
+                + 0.7 * (lm_score(lm, words) - unknown * (math.log(2) - oov_correction(lm)))
                 + 0.4 * len(words)
                 - 0.5 * unknown
             )
