@@ -18,8 +18,8 @@ from asrkit.tokenizer import WORD_START
 
 LONGEST_SECONDS = 36.0  # LibriSpeech's longest utterance fits
 # (Seconds into a segment, the pause that ends it): the longer it has run, the less it takes.
-STREAM_PAUSES = ((5.0, 1.0), (20.0, 0.4))
-OFFLINE_PAUSES = ((5.0, 0.5), (20.0, 0.3))
+PAUSES = ((2.0, 1.0), (8.0, 0.4))
+SILENT_PROBABILITY = 0.9  # the search can find a word whose tokens never beat the blank; that is no pause
 STEP_SECONDS = 4.0  # the most audio that a stream runs at once; what lies past a cut is run again
 SILENT_SPAN = 2.5 / 32768  # digital silence, dithered or not, spans no more than this
 
@@ -54,10 +54,9 @@ class Segmenter:
         self.hop = self.sample_rate // 100 * info.model.subsampling  # samples for each output frame
         self.frame_seconds = self.hop / self.sample_rate
         # A model may put the mark between two words anywhere in the pause between them.
-        self._soundless = np.array([index == 0 or token == WORD_START for index, token in enumerate(tokens)])
+        self._soundless = [index for index, token in enumerate(tokens) if index == 0 or token == WORD_START]
         times = np.arange(0, LONGEST_SECONDS, self.frame_seconds)
-        rule = np.transpose(STREAM_PAUSES if self.streams else OFFLINE_PAUSES)
-        self._needed = np.maximum(np.interp(times, *rule) / self.frame_seconds, 2)
+        self._needed = np.maximum(np.interp(times, *np.transpose(PAUSES)) / self.frame_seconds, 2)
 
     def __call__(self, blocks: Iterable[np.ndarray]) -> Iterator[Segment]:
         """The segments of a recording that comes in blocks. They are the same for any size of block."""
@@ -70,7 +69,7 @@ class Segmenter:
         yield from live.accept(np.zeros(0, np.float32), last=True)
 
     def silent(self, log_probs: np.ndarray) -> np.ndarray:
-        return self._soundless[log_probs.argmax(1)]
+        return np.exp(log_probs[:, self._soundless]).sum(1) > SILENT_PROBABILITY
 
     def find_cut(self, silent: np.ndarray) -> tuple[int, int] | None:
         """The frame at which a segment with these silent frames ends, and how many it takes to know that."""
