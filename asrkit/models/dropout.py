@@ -14,7 +14,7 @@ GRANULARITIES = ("element", "frame", "sequence")
 
 @dataclass(frozen=True)
 class Dropout:
-    """Dropout at one place. `p` is the probability of dropping; `gates` and `coupled` apply to gates alone."""
+    """Dropout at one place. `p` is the chance of dropping; `gates` and `coupled` apply to gates alone."""
 
     p: float = 0.0
     granularity: str = "element"

@@ -1,7 +1,7 @@
 """From fbank frames to the fewer, wider frames that the recurrent layers take.
 
-Neither front end pads in time: output frame j depends on `context` frames to the left and right of input frame
-j * subsampling, and the caller supplies them. So padding never leaks, and a stream needs only a buffer.
+Neither front end pads in time: output frame j depends on `context` frames to the left and right of input
+frame j * subsampling, and the caller supplies them. So padding never leaks, and a stream needs only a buffer.
 """
 
 import torch
@@ -24,7 +24,7 @@ class ConvFrontend(nn.Module):
         """(B, left + T + right, bins) to (ceil(T / subsampling), B, dim)."""
         if not features.is_cpu or len(features) == 1:
             return self._convolve(features)
-        # End to end, the batch is one long utterance of a standard length. Outputs across the joins are dropped.
+        # End to end, the batch is one utterance of a standard length. Outputs across the joins are dropped.
         (batch, length, _), stride, context = features.shape, self.first.stride[0], sum(self.context)
         pitch = -(-length // stride)
         joined = F.pad(features, (0, 0, 0, pitch * stride - length)).flatten(0, 1)
@@ -63,7 +63,7 @@ class SpliceFrontend(nn.Module):
 def standard_size(size: int) -> int:
     """`size` rounded up to one of 16 in an octave.
 
-    On the CPU, oneDNN compiles code for every new shape, which takes milliseconds, and keeps megabytes with it.
+    On the CPU, oneDNN spends milliseconds compiling code for every new shape, and keeps megabytes with it.
     """
     step = 1 << max(size.bit_length() - 5, 0)
     return -(-size // step) * step

@@ -98,7 +98,7 @@ class LSTMP(nn.Module):
         """Run `x` (B, T, D) with `lengths` (B,) to (B, T, P), zero on padding, and the state to go on from.
 
         The state is the cell (B, delay, C) and recurrent output (B, delay, R) of each utterance's last
-        valid frames, oldest first. A bidirectional layer gives (B, T, 2P), forward half first, and has no state.
+        valid frames, oldest first. A bidirectional layer gives (B, T, 2P), forward half first, and no state.
         """
         self._check(x, lengths, state)
         batch, frames, _ = x.shape
@@ -147,7 +147,7 @@ class LSTMP(nn.Module):
         return Masks(gates, gates.new_ones(1, 1, 1, 1))
 
     def _unfold(self, final: Tensor, lengths: Tensor) -> Tensor:
-        """The interleaved sequences' states (delay * B, 1, N) as (B, delay, N), in the order of their frames."""
+        """The interleaved sequences' states (delay * B, 1, N) as (B, delay, N), in their frames' order."""
         if self.delay == 1:
             return final
         order = (lengths[:, None] + torch.arange(self.delay, device=lengths.device)) % self.delay

@@ -8,7 +8,7 @@ from torch import Tensor
 
 
 def ctc_loss(log_probs: Tensor, lengths: Tensor, labels: Tensor, label_lengths: Tensor) -> Tensor:
-    """Each utterance's loss (B,), from log-softmax outputs (B, T, V) and labels (B, U); infinite if too short."""
+    """Losses (B,), from log-softmax outputs (B, T, V) and labels (B, U); infinite where T is too short."""
     if log_probs.is_cuda and find_spec("triton"):
         from asrkit.ops.ctc_triton import TritonCtc
 

@@ -45,7 +45,7 @@ class Loops(Protocol):
         """Overwrite `tape.gates` with its gradient, and add the recurrence's share to `d_output[..., :R]`.
 
         `d_hidden` (T, B, G, C) is what comes through the other P - R outputs. Returns the gradient of the
-        initial `state`, and float32 partial sums (N, G, 7, C) of those of the four biases and three peepholes.
+        initial `state`, and float32 partial sums (N, G, 7, C) of the four biases' and three peepholes'.
         """
 
 
@@ -53,6 +53,8 @@ def recurrence(
     loops: Loops, x: Tensor, lengths: Tensor, weights: Weights, masks: Masks, state: State, decay: float
 ) -> tuple[Tensor, State]:
     """The same as `reference.recurrence`, on the given time loops."""
+    if torch.compiler.is_compiling():  # it cannot trace the loops, and has nothing to add to them
+        return torch.compiler.disable(recurrence)(loops, x, lengths, weights, masks, state, decay)
     device = x.device.type
     mixed = torch.is_autocast_enabled(device) and torch.get_autocast_dtype(device) == torch.bfloat16
     dtype = torch.bfloat16 if mixed else torch.float32

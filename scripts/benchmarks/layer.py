@@ -1,8 +1,8 @@
 """One LSTMP layer on the CPU, beside nn.LSTM(proj_size=R) and Kaldi's nnet3-train (if it is on PATH).
 
-All take an input of 2R. Ours has peepholes, per-frame gate dropout and P = 2R. nn.LSTM has neither of the first
-two, and P = R. Kaldi's layer has no dropout or input gradient, and plain SGD in place of its natural gradient.
-Times are medians by the wall clock, on torch's threads; ratios are of float32 to float32.
+All take an input of 2R. Ours has peepholes, per-frame gate dropout and P = 2R. nn.LSTM has neither of the
+first two, and P = R. Kaldi's layer has no dropout or input gradient, and plain affine components, which spare
+it most of its natural gradient. Times are medians by the wall clock; ratios are of float32 to float32.
 """
 
 import os
@@ -88,7 +88,8 @@ def timers(shape: Shape, training: bool) -> list[Callable[..., float]]:
         backend="cpu",
     )
     peer = nn.LSTM(2 * size, cell, proj_size=size, bidirectional=directions == 2)
-    return [partial(layer_milliseconds, *pair, training) for pair in ((ours, x.transpose(0, 1)), (peer, x))]
+    timer = partial(layer_milliseconds, training=training)
+    return [partial(timer, ours, x.transpose(0, 1)), partial(timer, peer, x)]
 
 
 def kaldi_milliseconds(shape: Shape, extra_batches: int) -> float:
@@ -118,14 +119,20 @@ def kaldi_milliseconds(shape: Shape, extra_batches: int) -> float:
     return 1000 * (more - one) / extra_batches
 
 
-def peak_gigaflops() -> float:
-    a, b, out = torch.randn(3, 1, 2304, 2304)
-    rates = [2 * 2304**3 / 1e6 / milliseconds(partial(f, a, b, out=out)) for f in (torch.bmm, product)]
+def peak_gigaflops(dtype: torch.dtype = torch.float32) -> float:
+    """The best rate that torch's matrix product or ours reaches on any of a few large shapes."""
+    rates: dict[Callable[..., object], float] = {torch.bmm: 0.0, product: 0.0}
+    for rows, depth, columns in (2304, 2304, 2304), (9216, 256, 1024), (9216, 1024, 256):
+        a, b = torch.randn(1, rows, depth, dtype=dtype), torch.randn(1, depth, columns, dtype=dtype)
+        out = a.new_empty(1, rows, columns)
+        for function, best in rates.items():
+            spent = milliseconds(partial(function, a, b, out=out))
+            rates[function] = max(best, 2 * rows * depth * columns / 1e6 / spent)
+    theirs, ours = rates.values()
     print(
-        f"Threads: {torch.get_num_threads()}. Large float32 products, GFLOP/s: torch {rates[0]:.0f}, ", end=""
+        f"Peak of {dtype} on {torch.get_num_threads()} threads: torch {theirs:.0f}, ours {ours:.0f} GFLOP/s\n"
     )
-    print(f"ours {rates[1]:.0f}. The peak is the higher.\n")
-    return max(rates)
+    return max(theirs, ours)
 
 
 def print_row(*cells: object) -> None:
@@ -159,9 +166,7 @@ def main() -> None:
             spent = kaldi_milliseconds(shape, 20 if name == "small" else 3)
             kaldi = [spent, spent / ours]
         print_row(name, shape, ours, peer, peer / ours, f"{share:.0%}", *kaldi, time_ours(bfloat16=True))
-    print(
-        f"\nOver nn.LSTM on the odd shapes, as a geometric mean: {statistics.geometric_mean(odd_ratios):.2f}\n"
-    )
+    print(f"\nOdd shapes over nn.LSTM, geometric mean: {statistics.geometric_mean(odd_ratios):.2f}\n")
 
     print_row("Inference: B, T, C, R, directions", *columns)
     print_row("---", *["--:"] * 3)

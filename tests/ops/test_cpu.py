@@ -87,7 +87,7 @@ def test_bfloat16_matches_reference_to_its_rounding(shape):
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
 @pytest.mark.parametrize(
-    "sizes", [(1, 1, 1), (5, 0, 3), (97, 33, 65), (7, 1100, 530), (200, 531, 17)], ids=str
+    "sizes", [(1, 1, 1), (5, 0, 3), (1, 3, 2), (97, 33, 65), (7, 1100, 530), (200, 531, 17)], ids=str
 )
 def test_product_is_exact_on_small_integers_in_any_layout(sizes, dtype):
     M, K, N = sizes

@@ -84,7 +84,7 @@ def _factor(mask: Any, units: int, j: int) -> Any:
 
 @inline
 def _share(task: int, tasks: int, batch: int, directions: int) -> tuple[int, int, int]:
-    """A task's direction, and its first and last row but one."""
+    """A task's direction, and where its rows start and stop."""
     block, blocks = task // directions, tasks // directions
     return task % directions, block * batch // blocks, (block + 1) * batch // blocks
 

@@ -37,7 +37,7 @@ def product(a: Tensor, b: Tensor, out: Tensor) -> None:
         out.zero_()
         return
     if a.stride(1) != 1 and (a.stride(2) != 1 or depth * a.itemsize % 4):
-        a = a.mT.contiguous().mT  # only rows of whole words can be read in place
+        a = a.new_empty(groups, depth, rows).mT.copy_(a)  # only rows of whole words can be read in place
     tasks = groups * -(-rows // ROWS) * -(-b.shape[2] // COLUMNS)
     _product(tasks, out.numel() * depth, a, pack(b), out)
 

@@ -9,14 +9,13 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba import config, types
-from numba.core import cgutils, codegen
+from numba import types
+from numba.core import cgutils, codegen, config
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import lower_builtin, models, register_model
 
-FEATURES = (codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES).split(
-    ","
-)
+_CHOSEN = config.CPU_FEATURES  # type: ignore[attr-defined]  # set by NUMBA_CPU_NAME or NUMBA_CPU_FEATURES
+FEATURES = (codegen.get_host_cpu_features() if _CHOSEN is None else _CHOSEN).split(",")
 AVX512, NATIVE_BF16 = "+avx512bw" in FEATURES, "+avx512bf16" in FEATURES
 LANES = 16 if AVX512 else 8 if "+avx" in FEATURES else 4
 

@@ -19,14 +19,15 @@ from numba import types
 from numba.core.ccallback import CFunc
 from torch import Tensor
 
+from asrkit.errors import UserError
 from asrkit.ops.cpu.simd import LONG, primitive
 
 # Waking the other threads costs about as much as this many multiplications.
-PARALLEL_WORK = 1 << 18
+PARALLEL_WORK = 1 << 21
 _ELEMENTS = {torch.float32: types.float32, torch.bfloat16: types.uint16, torch.int64: types.int64}
 
 # Without Numba's runtime nothing is allocated or reference-counted.
-_OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+_OPTIONS: Any = {"error_model": "numpy", "_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 subroutine: Callable[[Any], Any] = numba.njit(**_OPTIONS)
 inline: Callable[[Any], Any] = numba.njit(forceinline=True, **_OPTIONS)
 
@@ -51,7 +52,7 @@ def kernel(body: Any) -> Callable[..., None]:
         fields: list[Any] = [0, tasks]
         for argument in arguments:
             if isinstance(argument, Tensor):
-                kinds.append((argument.dtype, argument.ndim))
+                kinds.append((argument.dtype, argument.ndim, argument.is_cpu))
                 fields += argument.data_ptr(), *argument.shape, *argument.stride()
             else:
                 kinds.append(type(argument))
@@ -83,12 +84,16 @@ def _work(job: Any) -> None:
 @cache
 def _compile(body: Any, kinds: tuple[Any, ...]) -> tuple[Any, struct.Struct]:
     """A C function that works through a job, and the job's layout in memory."""
-    arguments, layout = [], "qq"
+    arguments: list[Any] = []
+    layout = "qq"
     for kind in kinds:
         if isinstance(kind, tuple):
-            sizes = types.UniTuple(types.int64, kind[1])
-            arguments.append(types.NamedTuple([types.CPointer(_ELEMENTS[kind[0]]), sizes, sizes], View))
-            layout += "Q" + "qq" * kind[1]
+            dtype, axes, on_cpu = kind
+            if not on_cpu:
+                raise UserError("the input is on the CPU and the model is not; move both to one device")
+            sizes = types.UniTuple(types.int64, axes)
+            arguments.append(types.NamedTuple([types.CPointer(_ELEMENTS[dtype]), sizes, sizes], View))
+            layout += "Q" + "qq" * axes
         else:
             arguments.append(types.int64 if kind is int else types.float64)
             layout += "q" if kind is int else "d"
@@ -98,7 +103,7 @@ def _compile(body: Any, kinds: tuple[Any, ...]) -> tuple[Any, struct.Struct]:
     work = FunctionType(_work.__code__, {**globals(), "body": subroutine(body)})
     sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
     work.__qualname__ = f"{body.__name__}_{zlib.crc32(sources + repr(kinds).encode()):x}"
-    function = CFunc(work, ((job,), types.void), {}, {"_nrt": False})
+    function: Any = CFunc(work, ((job,), types.void), {}, {"_nrt": False})
     with suppress(RuntimeError):  # raised when neither the package nor the user's cache folder is writable
         function.enable_caching()
     function.compile()
