@@ -21,9 +21,9 @@ if TYPE_CHECKING:
 MAX_BEAM = 100_000
 MAX_WEIGHT = 100
 DEFAULT_WEIGHTS: dict[str, Any] = {
-    "lm_weight": 0.6,
-    "word_bonus": 1.0,
-    "blank_penalty": 0.0,
+    "lm_weight": 0.7,
+    "word_bonus": 0.5,
+    "blank_penalty": 0.5,
     "oov_penalty": 0.0,
 }
 

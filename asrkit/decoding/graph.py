@@ -17,6 +17,8 @@ NO_WORD, SPELT_WORD = -1, -2  # in place of an entry's text
 SUM = np.dtype([("key", "i8"), ("mass", "f8")])
 # Of any word outside the model. Its own <unk> may mean one such word, all of them, or nothing.
 OOV_LOG_PROB = float(np.log(0.02))
+BLOCK = 64
+LOOK_AHEAD_SHARE = 0.85  # in full, it prunes a rare word before the audio has spoken for it
 SPARE_SUMS = 1 << 22
 
 
@@ -36,10 +38,14 @@ class Graph(NamedTuple):
     # One thread's cache: running sums of each context's probabilities, in the order of the tree's entries.
     sums: np.ndarray
     spans: np.ndarray  # (contexts, 2): where they are in `sums`; row 0 says how much of that is used
+    scattered: np.ndarray  # (blocks, BLOCK); this and `hit` are zero between uses
+    hit: np.ndarray
 
 
-def empty_cache(contexts: np.ndarray, tree: PrefixTree) -> tuple[np.ndarray, np.ndarray]:
-    return np.empty(len(tree.entries) + SPARE_SUMS, SUM), np.zeros((len(contexts), 2), np.int32)
+def empty_cache(contexts: np.ndarray, tree: PrefixTree) -> tuple[np.ndarray, ...]:
+    blocks = len(tree.entries) // BLOCK + 1
+    sums, spans = np.empty(len(tree.entries) + SPARE_SUMS, SUM), np.zeros((len(contexts), 2), np.int32)
+    return sums, spans, np.zeros((blocks, BLOCK), np.float32), np.zeros(blocks, bool)
 
 
 @kernel
@@ -69,7 +75,9 @@ def step(graph: Graph, context: int, node: int, token: int) -> tuple[float, floa
             settled += graph.contexts[context].backoff
         context = graph.contexts[context].suffix
     mass += below.mass * np.exp(backoff) if kept else below.mass
-    ahead = weights.lm_weight * np.log(min(mass + 1e-30, 1.0)) if below.low < below.high else -np.inf
+    ahead = -np.inf
+    if below.low < below.high:
+        ahead = LOOK_AHEAD_SHARE * weights.lm_weight * np.log(min(mass + 1e-30, 1.0))
     if below.oov > -np.inf:
         ahead = max(ahead, weights.lm_weight * (backoff + OOV_LOG_PROB + below.oov) - weights.oov_penalty)
     return weights.lm_weight * settled, ahead + weights.hotword_bonus * below.hot, kept, child
@@ -112,26 +120,24 @@ def _mass(graph: Graph, context: int, low: int, high: int) -> float:
 
 @kernel
 def _sum_up(graph: Graph, context: int) -> None:
-    tree, sums, spans = graph.tree, graph.sums, graph.spans
+    tree, sums, spans, scattered, hit = graph.tree, graph.sums, graph.spans, graph.scattered, graph.hit
     if spans[0, 1] + len(tree.entries) >= len(sums):
         for other in range(len(spans)):
             spans[other, 0] = spans[other, 1] = 0
-    start = stop = spans[0, 1] + 1
+    # To sort them, scatter the probabilities over the entries and gather them from the blocks that were hit.
     for gram in range(graph.contexts[context].first, graph.contexts[context + 1].first):
         word = graph.grams[gram].key
         for index in range(tree.word_starts[word], tree.word_starts[word + 1]):
-            sums[stop].key, sums[stop].mass = tree.by_word[index], np.exp(graph.grams[gram].log_prob)
-            stop += 1
-    gap = stop - start
-    while gap > 1:  # Shell's sort: in place, and far quicker to compile than Numba's own
-        gap = gap // 3 | 1
-        for index in range(start + gap, stop):
-            key, mass = sums[index].key, sums[index].mass
-            while index >= start + gap and sums[index - gap].key > key:
-                sums[index].key, sums[index].mass = sums[index - gap].key, sums[index - gap].mass
-                index -= gap
-            sums[index].key, sums[index].mass = key, mass
+            block, place = divmod(tree.by_word[index], BLOCK)
+            scattered[block, place], hit[block] = np.exp(graph.grams[gram].log_prob) + 1e-30, True
+    start = stop = spans[0, 1] + 1
     sums[start - 1].mass = 0
-    for index in range(start, stop):
-        sums[index].mass += sums[index - 1].mass
+    for block in range(len(hit)):
+        if hit[block]:
+            for place in range(BLOCK):
+                if scattered[block, place]:
+                    sums[stop].key = block * BLOCK + place
+                    sums[stop].mass = sums[stop - 1].mass + scattered[block, place]
+                    scattered[block, place], stop = 0, stop + 1
+            hit[block] = False
     spans[context, 0], spans[context, 1], spans[0, 1] = start, stop, stop

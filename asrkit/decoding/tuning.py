@@ -1,25 +1,30 @@
 """Choosing the decoder's weights on held-out speech."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 
 from asrkit.config import DecoderConfig
-from asrkit.decoding.decoder import DEFAULT_WEIGHTS, Decoder
+from asrkit.decoding.decoder import Decoder
 from asrkit.decoding.ngram import NgramModel
 from asrkit.scoring.errors import count_errors, is_unspaced
 from asrkit.tokenizer import Tokenizer
 
-MAX_FRAMES = 40_000  # 20 minutes at the usual rate
-MAX_BEAM = 32
-MAX_TRIALS = 48
-STEPS = {"lm_weight": 0.3, "word_bonus": 1.5, "blank_penalty": 1.0, "oov_penalty": 4.0}
-CHARACTER_ERROR = 0.25  # in word errors; it smooths a count that moves in jumps
-ERRORS_PER_STEP = 0.5  # what moving one step from the defaults must gain; this also settles ties
+MAX_FRAMES = 30_000  # 15 minutes at 30 ms
+NARROW_BEAM, WIDE_BEAM = 16, 128  # at MAX_FRAMES; less speech allows wider ones
+NARROW_TRIALS, WIDE_TRIALS = 28, 5
+STEPS = {"lm_weight": 0.2, "word_bonus": 1.0, "blank_penalty": 1.0, "oov_penalty": 4.0}
+# The valleys run askew: a heavier model deletes words, which the bonus or the blank penalty brings back.
+VALLEY = {"lm_weight": 1, "word_bonus": 0.5, "blank_penalty": 0.5}
+EXCHANGE = {"word_bonus": -1, "blank_penalty": 1}
+CHARACTER_ERROR = 0.05  # in word errors; it settles ties
+ERRORS_PER_STEP = 0.5  # what each step away from the defaults must gain
+
+Point = tuple[float, ...]  # the free weights, in steps from their defaults
 
 
 def tune(
@@ -30,8 +35,8 @@ def tune(
     references: Sequence[str],
     threads: int = 1,
 ) -> DecoderConfig:
-    """Fill in the weights that are None, by a pattern search for the fewest errors on these (T, V) arrays."""
-    free = [name for name in DEFAULT_WEIGHTS if getattr(config, name) is None]
+    """Fill in the weights that are None with those that make the fewest errors on these (T, V) arrays."""
+    free = [name for name in STEPS if getattr(config, name) is None]
     if config.name == "greedy" or not free:
         return config
     decoder = Decoder(tokenizer, lm, config)
@@ -39,36 +44,46 @@ def tune(
         return decoder.config
     if lm is None and "lm_weight" in free:
         free.remove("lm_weight")
-    chosen = np.random.default_rng(0).permutation(len(log_probs))
-    chosen = chosen[: np.searchsorted(np.cumsum([len(log_probs[index]) for index in chosen]), MAX_FRAMES) + 1]
+    shuffled = np.random.default_rng(0).permutation(len(log_probs))
+    chosen = shuffled[: np.searchsorted(np.cumsum([len(log_probs[i]) for i in shuffled]), MAX_FRAMES) + 1]
     frames, truths = [log_probs[index] for index in chosen], [references[index] for index in chosen]
+    per_word, per_character = (0, 1) if is_unspaced(truths) else (1, CHARACTER_ERROR)
     origin = np.array([getattr(decoder.config, name) for name in free])
     steps = np.array([STEPS[name] for name in free])
-    by_character = is_unspaced(truths)
 
-    def weights(point: tuple[float, ...]) -> dict[str, Any]:
-        values = dict(zip(free, np.round(origin + steps * point, 3).tolist(), strict=True))
-        return {name: max(value, 0.0) if name == "lm_weight" else value for name, value in values.items()}
+    def weights(point: Point) -> dict[str, Any]:
+        values = zip(free, np.round(origin + steps * point, 3).tolist(), strict=True)
+        return {name: max(value, 0.0) if name == "lm_weight" else value for name, value in values}
 
     @cache
-    def cost(point: tuple[float, ...]) -> float:
-        trial = decoder.with_settings(beam=min(config.beam, MAX_BEAM), **weights(point))
-        counts = count_errors(truths, [best.text for best, *_ in trial.decode(frames, threads=threads)])
-        errors = counts.character_errors.sum() * (1 if by_character else CHARACTER_ERROR)
-        return errors + (0 if by_character else counts.errors.sum()) + ERRORS_PER_STEP * math.hypot(*point)
+    def cost(beam: int, point: Point) -> float:
+        results = decoder.with_settings(beam=beam, **weights(point)).decode(frames, threads=threads)
+        counts = count_errors(truths, [best.text for [best] in results])
+        errors = per_word * counts.errors.sum() + per_character * counts.character_errors.sum()
+        return errors + ERRORS_PER_STEP * math.hypot(*point)
 
-    best = (0.0,) * len(free)
-    moves = [*np.eye(len(free))]
-    if free[:2] == ["lm_weight", "word_bonus"]:
-        moves.append(moves[0] + moves[1])  # a heavier model needs a larger bonus to keep as many words
-    for scale in 1, 0.5, 0.25:
-        start = None
-        while best != start:
-            start = best
-            for move in (sign * scale * move for move in moves for sign in (1, -1)):
-                while cost.cache_info().misses < MAX_TRIALS and cost(trial := tuple(best + move)) < cost(
-                    best
-                ):
-                    best = trial
-    best = min(best, tuple(-origin / steps), key=cost)  # all weights zero
+    widening = max(MAX_FRAMES / max(sum(map(len, frames)), 1), 1)
+    narrow, wide = (
+        partial(cost, min(config.beam, int(beam * widening))) for beam in (NARROW_BEAM, WIDE_BEAM)
+    )
+    valley, exchange = (np.array([move.get(name, 0) for name in free]) for move in (VALLEY, EXCHANGE))
+    moves = [*np.eye(len(free)), valley, exchange]
+    best = _descend(narrow, (0.0,) * len(free), moves + [move / 2 for move in moves], NARROW_TRIALS)
+    best = min(best, tuple(-origin / steps), key=narrow)  # all weights zero
+    # A narrow beam loses more paths under a heavy model, and so settles on too light a one.
+    best = _descend(wide, best, [valley, valley / 2], WIDE_TRIALS)
     return replace(decoder.config, **weights(best))
+
+
+def _descend(cost: Callable[[Point], float], best: Point, moves: list[np.ndarray], trials: int) -> Point:
+    """Follow each move either way while that lowers the cost, until none does or the trials run out."""
+    tried, start = {best}, None
+    while best != start:
+        start = best
+        for move in (sign * move for move in moves for sign in (1, -1)):
+            while len(tried) < trials:
+                tried.add(point := tuple(best + move))
+                if cost(point) >= cost(best):
+                    break
+                best = point
+    return best
