@@ -1,5 +1,6 @@
 """Beam search over one utterance or stream: the kernels' memory, and their results as words."""
 
+import math
 import threading
 from collections.abc import Sequence
 from dataclasses import replace
@@ -16,6 +17,11 @@ from asrkit.tokenizer import WORD_START, Tokenizer
 
 TRACE_FRAMES = 256  # the trace starts with room for this many frames of a wholly new beam
 LOWEST_LOG_PROB = -1000
+
+
+def beam_width(size: int, lm_weight: float) -> float:
+    """How far below the best score a prefix may lie. A heavy language model spreads the scores further."""
+    return min((9 + math.log(size)) * max(lm_weight, 1), search.MAX_WIDTH)
 
 
 class SearchSpace:
@@ -43,7 +49,7 @@ class BeamStream:
             buckets=np.empty(4 << size.bit_length(), np.int32),
             bins=np.empty(search.BINS, np.int32),
             trace=np.zeros(TRACE_FRAMES * size, search.TRACE),
-            width=6 + np.log(size),
+            width=beam_width(size, weights.lm_weight),
             nbest=nbest,
         )
         empty = self._beam.prefixes[0]

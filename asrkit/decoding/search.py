@@ -10,6 +10,7 @@ from asrkit.decoding.ngram import END
 
 IMPOSSIBLE = -1e30
 BINS, BINS_PER_NAT = 512, 8  # scores are ranked by a histogram, not by sorting
+MAX_WIDTH = 48.0  # within the histogram
 CANDIDATES = 8  # room for each place in the beam
 SURPLUS = 1.2  # candidates wanted for each place, as recombination will remove some
 

@@ -15,6 +15,7 @@ from asrkit.audio import read_audio
 from asrkit.config import DecoderConfig
 from asrkit.data.corpora import load_corpus
 from asrkit.decoding.arpa import write_arpa
+from asrkit.decoding.beam import beam_width
 from asrkit.decoding.decoder import Decoder
 from asrkit.decoding.greedy import best_path
 from asrkit.decoding.ngram import MARKERS, NgramModel
@@ -22,9 +23,8 @@ from asrkit.scoring.errors import error_rates
 from asrkit.text import normalize
 from asrkit.tokenizer import WORD_START, Tokenizer
 
-OUR_BEAMS = 5, 10, 25, 50, 100, 500, 2000
+OUR_BEAMS = 5, 10, 15, 20, 30, 50, 100, 500
 PEER_BEAMS = 50, 500
-PEER_THRESHOLD = 15  # how far below the best score it keeps a hypothesis
 
 Search = Callable[[int, Sequence[np.ndarray]], list[str]]
 
@@ -56,7 +56,7 @@ def flashlight(tokenizer: Tokenizer, lm: NgramModel, config: DecoderConfig) -> S
         options = peer.LexiconDecoderOptions(
             beam_size=beam,
             beam_size_token=len(tokenizer.tokens),
-            beam_threshold=PEER_THRESHOLD,
+            beam_threshold=beam_width(beam, config.lm_weight or 0),
             lm_weight=(config.lm_weight or 0) * math.log(10),
             word_score=config.word_bonus,
             unk_score=-math.inf,
