@@ -6,9 +6,11 @@ starts afresh there, so a word belongs to exactly one segment and memory does no
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from asrkit.decoding.hypothesis import Hypothesis
 from asrkit.inference.engine import Engine, can_stream
@@ -100,12 +102,14 @@ class Segmenter:
         if first:
             yield from (segment for _, segment in self._cut(audio, first, last=True))
         else:  # a short recording goes whole, exactly as its recipe would decode it
-            yield self.segment(0, len(audio), self.engine(audio)[0], _has_signal(audio))
+            log_probs = self.engine(audio)[0]
+            audible = _has_signal(audio) and not self._steady(audio, len(log_probs)).all()
+            yield self.segment(0, len(audio), log_probs, audible)
 
     def _cut(self, audio: np.ndarray, first: int, last: bool = False) -> Iterator[tuple[int, Segment]]:
         """One pass finds the pauses. A second gives each segment its own normalisation and context."""
         rough = self.engine(audio)[0]
-        silent = self.silent(rough)
+        silent = self.silent(rough) | self._steady(audio, len(rough))
         while len(silent) and ((cut := self.find_cut(silent)) or last):
             frames = cut[0] if cut else len(silent)
             piece = audio[: frames * self.hop] if cut else audio
@@ -118,6 +122,21 @@ class Segmenter:
                 rough[frames:],
                 silent[frames:],
             )
+
+    def _steady(self, audio: np.ndarray, frames: int) -> np.ndarray:
+        """Which frames lie in a second in which no band changes by 6 dB, as one does in audible speech.
+
+        Normalising by utterance lifts a stretch of hiss or hum to the level of speech, and words come out.
+        """
+        size = self.sample_rate // 10  # so the spectrum has a bin every 10 Hz
+        blocks = audio[: len(audio) // size * size].reshape(-1, size)
+        if len(blocks) < 10:
+            return np.zeros(frames, bool)
+        power = np.abs(np.fft.rfft(blocks * np.hanning(size).astype(np.float32))) ** 2
+        bands = np.stack([power[:, low:high].sum(1) for low, high in pairwise((20, 100, 250, None))])
+        seconds = sliding_window_view(bands, 10, axis=1)
+        steady = np.convolve((seconds.max(2) <= 4 * seconds.min(2)).all(0), np.ones(10)) > 0
+        return steady[np.minimum(np.arange(frames) * self.hop // size, len(blocks) - 1)]
 
 
 class LiveSegmenter:

@@ -64,9 +64,17 @@ def test_no_word_is_lost_or_doubled_at_a_join(model, speak, pauses):
         np.testing.assert_allclose(spans_of(result.words), spans, atol=0.12)
 
 
+def test_steady_noise_has_no_words_even_when_normalisation_lifts_it(make_model):
+    recognizer = Recognizer.load(make_model(backend="auto"), greedy=True)
+    hiss = np.random.default_rng(0).normal(0, 0.001, 40 * 16000)
+    assert recognizer.transcribe(hiss[:15000]).text  # too short to tell, so the model has its say
+    assert recognizer.transcribe(hiss[:48000]).text == recognizer.transcribe(hiss).text == ""
+
+
 def test_a_model_that_never_pauses_is_still_cut(make_model):
     recognizer = Recognizer.load(make_model(subsampling=1, backend="auto"), greedy=True)
-    segments = list(recognizer.segments(np.random.default_rng(0).normal(0, 0.1, 50 * 16000)))
+    babble = np.random.default_rng(0).normal(0, 0.1, 50 * 16000) * np.sin(np.arange(50 * 16000) / 2000) ** 4
+    segments = list(recognizer.segments(babble))
     assert [each.start for each in segments] + [50] == [0] + [each.end for each in segments]
     assert max(each.end - each.start for each in segments) <= 36
 
