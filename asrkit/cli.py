@@ -1,6 +1,8 @@
 """What every command shares: logging, and errors turned into messages."""
 
+import io
 import logging
+import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,6 +13,10 @@ from asrkit.errors import UserError
 @contextmanager
 def command() -> Iterator[None]:
     """Log to standard error, and end with one line and a non-zero status on a fault of the user's."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    # Read when torch loads. Its threads otherwise spin so long that a busy core slows training severalfold.
+    os.environ.setdefault("GOMP_SPINCOUNT", "10000")
     logging.basicConfig(format="%(message)s")
     logging.getLogger("asrkit").setLevel(logging.INFO)
     try:

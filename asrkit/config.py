@@ -76,6 +76,7 @@ class AugmentConfig:
     speed: float = 0.0  # the largest relative change of tempo
     warp: float = 0.0  # the largest relative stretch of the frequency axis
     gain: float = 0.0  # the largest change of level, in decibels
+    color: float = 0.0  # the largest smooth change of each normalised bin's scale and offset
     frequency_masks: int = 0
     frequency_width: int = 10  # in bins
     time_masks: float = 0.0  # for each second
@@ -86,9 +87,9 @@ class AugmentConfig:
 @dataclass
 class OptimConfig:
     name: str = "muon"  # muon (with AdamW on all but the matrices), adamw or rmsprop
-    lr: float = 0.002
-    muon_lr: float = 0.01
-    weight_decay: float = 0.05
+    lr: float = 0.004
+    muon_lr: float = 0.02
+    weight_decay: float = 0.1
     warmup: float = 0.03  # the first fraction of training, in which the rate rises
     decay: float = 0.7  # the last fraction, in which it falls to zero
     clip: float = 2.0

@@ -30,7 +30,7 @@ from asrkit.training.trainer import Trainer
 
 log = logging.getLogger(__name__)
 
-LIBRARIES = ("torch", "numba", "numpy", "sentencepiece", "soundfile", "soxr", "jiwer", "hydra-core")
+LIBRARIES = ("torch", "numba", "numpy", "sentencepiece", "soundfile", "soxr", "rapidfuzz", "hydra-core")
 
 
 class Prepared(NamedTuple):

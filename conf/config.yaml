@@ -1,8 +1,8 @@
 # Every key and its default is in asrkit/config.py; the files here state only what differs.
 defaults:
   - schema
+  - dropout: combined
   - model: blstmp
-  - dropout: per_element
   - tokenizer: char
   - augment: default
   - optim: muon

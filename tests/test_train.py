@@ -58,7 +58,6 @@ def test_every_option_trains(command, tiny, tmp_path, option):
     (tmp_path / "lexicon").write_text("ab A B\ncad K A D\nbd B D\ndc D K\n")
     extra = {"model=paper": ["model.layers=3", "model.output_dim=16", "model.recurrent_dim=8"]}
     extra["tokenizer=phones"] = [f"tokenizer.lexicon={tmp_path}/lexicon"]
-    extra |= {f"model={cell}": ["dropout=per_element"] for cell in ("lstm", "gru", "rnn")}
     command("train", *tiny, option, *extra.get(option, []), f"run_dir={tmp_path}/run")
     first, second = map(json.loads, (tmp_path / "run/metrics.jsonl").read_text().splitlines())
     assert second["train_loss"] < first["train_loss"]
@@ -109,7 +108,7 @@ def test_a_run_folder_is_never_overwritten(command, tiny, tone_corpus, tmp_path)
     command("train", *arguments)
     written = (run_dir / "model/model.safetensors").stat().st_mtime_ns
     command("train", *arguments)
-    with pytest.raises(SystemExit, match=r"optim.lr: 0.002 -> 0.1"):
+    with pytest.raises(SystemExit, match=r"optim.lr: 0.004 -> 0.1"):
         command("train", *arguments, "optim.lr=0.1")
     with filelock.FileLock(run_dir / ".lock"), pytest.raises(SystemExit, match="in use"):
         command("train", *arguments)

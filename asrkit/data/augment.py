@@ -1,4 +1,4 @@
-"""Speed perturbation, frequency warping, gain and SpecAugment, all on fbank features.
+"""Speed perturbation, frequency warping, gain, colour and SpecAugment, all on fbank features.
 
 The random choices are made on the host, keyed by seed, epoch and utterance, and applied on the device.
 """
@@ -23,7 +23,8 @@ class Augmentation(NamedTuple):
     source_frames: Tensor  # (B, T): the original frame that each new one copies
     source_bins: Tensor  # (B, bins): the fractional bin that each new one reads
     gain: Tensor  # (B,): added to the log energies
-    frames_kept: Tensor  # (B, T)
+    color: Tensor  # (B, 2, bins): a scale and an offset for the normalised features
+    frames_kept: Tensor  # (B, T), zero on padding
     bins_kept: Tensor  # (B, bins)
 
     def distort(self, features: Tensor) -> Tensor:
@@ -36,8 +37,9 @@ class Augmentation(NamedTuple):
         return torch.baddbmm(self.gain[:, None, None], stretched, (1 - distance.abs()).clamp_min(0))
 
     def mask(self, normalized: Tensor) -> Tensor:
-        """SpecAugment on (B, T, bins), whose mean is zero."""
-        return normalized * self.frames_kept[:, :, None] * self.bins_kept[:, None]
+        """Colour and SpecAugment on normalised (B, T, bins)."""
+        colored = torch.addcmul(self.color[:, 1:], normalized, self.color[:, :1])
+        return colored * self.frames_kept[:, :, None] * self.bins_kept[:, None]
 
 
 def perturbed_frames(config: AugmentConfig, frames: np.ndarray, seed: int, epoch: int) -> np.ndarray:
@@ -62,24 +64,35 @@ def draw_augmentation(
     source_frames = ((np.arange(longest) + 0.5) * (frames / np.maximum(new_frames, 1))[:, None]).astype(
         np.int64
     )
-    frames_kept, bins_kept = np.ones((rows, longest), np.float32), np.ones((rows, bins), np.float32)
+    frames_kept, bins_kept = (
+        (np.arange(longest) < new_frames[:, None]).astype(np.float32),
+        np.ones((rows, bins), np.float32),
+    )
     warp, gain = np.zeros((2, rows), np.float32)
+    color = np.zeros((rows, 2, bins), np.float32)
     for row, (key, length) in enumerate(zip(keys, new_frames, strict=False)):
         rng = np.random.default_rng(key)
         warp[row], gain[row] = rng.uniform(-1, 1, 2)
+        color[row] = [config.color * _smooth_curve(knots, bins, rng) for knots in (4, 8)]
         time_masks = int(config.time_masks * length / FRAMES_PER_SECOND + rng.random())
         _cut(frames_kept[row, :length], time_masks, config.time_width * strength, rng)
         _cut(bins_kept[row], config.frequency_masks, config.frequency_width * strength, rng)
+    color[:, 0] = np.exp(color[:, 0])
     source_bins = np.arange(bins, dtype=np.float32) * (1 + config.warp * warp[:, None])
     arrays = (
         new_frames,
         np.minimum(source_frames, np.maximum(frames[:, None] - 1, 0)),
         np.minimum(source_bins, bins - 1),
         gain * (config.gain * math.log(10) / 10),
+        color,
         frames_kept,
         bins_kept,
     )
     return Augmentation(*map(torch.from_numpy, arrays))
+
+
+def _smooth_curve(knots: int, bins: int, rng: np.random.Generator) -> np.ndarray:
+    return np.interp(np.arange(bins) * (knots - 1) / (bins - 1), np.arange(knots), rng.uniform(-1, 1, knots))
 
 
 def _cut(kept: np.ndarray, count: int, widest: float, rng: np.random.Generator) -> None:

@@ -12,12 +12,12 @@ log = logging.getLogger(__name__)
 # Hours of speech, then layers, cell size, seconds in a batch and epochs; interpolated in log hours.
 SIZES = np.array(
     [
-        [0.05, 3, 128, 10, 200],
-        [0.3, 3, 128, 20, 80],
-        [0.7, 3, 128, 30, 80],
-        [5, 4, 256, 80, 60],
-        [100, 5, 512, 300, 40],
-        [1000, 6, 768, 600, 20],
+        [0.05, 3, 128, 10, 150],
+        [0.3, 3, 128, 25, 60],
+        [0.7, 3, 128, 40, 60],
+        [5, 4, 256, 160, 50],
+        [100, 6, 512, 400, 40],
+        [1000, 6, 1024, 600, 15],
     ]
 )
 # A cell size, relative to the LSTMP's, that gives each baseline about as many parameters.

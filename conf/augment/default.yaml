@@ -4,3 +4,4 @@ name: default
 time_masks: 2
 time_width: 14
 consistency: 0.2
+color: 0.25

@@ -1,3 +1,5 @@
-# A baseline on torch's own layer, with about as many parameters as blstmp.
+# A baseline on torch's own layer, with about as many parameters as blstmp. It has no gate dropout.
+defaults:
+  - override /dropout: per_element
 name: gru
 cell: gru

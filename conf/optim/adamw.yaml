@@ -1,1 +1,2 @@
 name: adamw
+lr: 0.002

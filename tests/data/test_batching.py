@@ -53,7 +53,7 @@ def test_no_augmentation_changes_nothing(utterances):
 
 
 def test_an_utterance_is_augmented_alike_in_any_batch(utterances):
-    config = AugmentConfig(speed=0.2, warp=0.1, gain=5, frequency_masks=2, time_masks=3)
+    config = AugmentConfig(speed=0.2, warp=0.1, gain=5, color=0.2, frequency_masks=2, time_masks=3)
     (together, _), (alone, [length]) = (
         augment(config, utterances, [0, 1, 2]),
         augment(config, utterances, [1]),
