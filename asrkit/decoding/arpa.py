@@ -15,6 +15,7 @@ from asrkit.decoding.ngram import END, MARKERS, NEVER, UNKNOWN, NgramModel
 from asrkit.errors import UserError
 
 BATCH = 1 << 13  # lines that are parsed or formatted at once
+MAX_ORDER = 20
 LOG_10 = np.log(10)
 
 
@@ -48,7 +49,7 @@ class _Section(NamedTuple):
 
 
 def read_arpa(path: Path, respell: Callable[[str], str] = str) -> NgramModel:
-    """Read a model of any order, with each word replaced by `respell(word)`.
+    """Read a model, with each word replaced by `respell(word)`.
 
     N-grams that become equal keep the highest probability. A word that becomes none or several is left out.
     """
@@ -58,6 +59,8 @@ def read_arpa(path: Path, respell: Callable[[str], str] = str) -> NgramModel:
     sizes = []
     while match := re.fullmatch(r"ngram\d+=(\d{1,9})", heading := lines.heading()):
         sizes.append(int(match[1]))
+        if len(sizes) > MAX_ORDER:
+            raise lines.fault(f"an order above {MAX_ORDER}; use a smaller model")
     if not any(sizes[:1]):
         raise lines.fault("no count of unigrams after \\data\\; add a line such as 'ngram 1=5000'")
 

@@ -1,8 +1,8 @@
 """Beam search over one utterance or stream: the kernels' memory, and their results as words."""
 
 import math
-import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 
 import numpy as np
@@ -31,13 +31,16 @@ class SearchSpace:
         self.tokenizer = tokenizer
         self.lm = lm or NgramModel(list(MARKERS), [len(MARKERS)], np.zeros(4, GRAM), np.zeros(2, CONTEXT))
         self.tree, self.texts = prefix_tree(tokenizer, self.lm, hotwords)
-        self._threads = threading.local()
+        self._caches: list[tuple[np.ndarray, ...]] = []  # those that no thread is using
 
-    def graph(self, weights: Weights) -> Graph:
-        """The graph for the calling thread."""
-        if not hasattr(self._threads, "cache"):
-            self._threads.cache = empty_cache(self.lm.contexts, self.tree)
-        return Graph(self.lm.grams, self.lm.contexts, self.tree, weights, *self._threads.cache)
+    @contextmanager
+    def graph(self, weights: Weights) -> Iterator[Graph]:
+        try:
+            cache = self._caches.pop()
+        except IndexError:
+            cache = empty_cache(self.lm.contexts, self.tree)
+        yield Graph(self.lm.grams, self.lm.contexts, self.tree, weights, *cache)
+        self._caches.append(cache)
 
 
 class BeamStream:
@@ -67,13 +70,14 @@ class BeamStream:
         log_probs = np.fmax(log_probs, LOWEST_LOG_PROB, dtype=np.float32, order="C")
         log_probs[:, 0] -= self._weights.blank_penalty
         ranked = np.argsort(-log_probs, axis=1)
-        graph, first = self._space.graph(self._weights), self._frame
-        while (done := self._frame - first) < len(log_probs):
-            if self._traced + len(self._beam.prefixes) > len(self._beam.trace):
-                self._make_room()
-            self._frame, self._size, self._traced = search.search(
-                graph, self._beam, log_probs[done:], ranked[done:], self._frame, self._size, self._traced
-            )
+        first = self._frame
+        with self._space.graph(self._weights) as graph:
+            while (done := self._frame - first) < len(log_probs):
+                if self._traced + len(self._beam.prefixes) > len(self._beam.trace):
+                    self._make_room()
+                self._frame, self._size, self._traced = search.search(
+                    graph, self._beam, log_probs[done:], ranked[done:], self._frame, self._size, self._traced
+                )
 
     def partial(self) -> Hypothesis:
         """The best prefix so far. With phones, its unfinished word is left out."""
@@ -87,7 +91,8 @@ class BeamStream:
     def nbest(self) -> list[Hypothesis]:
         """The best different transcripts if the utterance ends here, best first."""
         endings = self._beam.candidates
-        count = search.conclude(self._space.graph(self._weights), self._beam.prefixes[: self._size], endings)
+        with self._space.graph(self._weights) as graph:
+            count = search.conclude(graph, self._beam.prefixes[: self._size], endings)
         found: dict[str, Hypothesis] = {}
         for index in np.argsort(-endings["total"][:count], kind="stable"):
             hypothesis = self._hypothesis(endings[index], endings[index]["text"])

@@ -35,7 +35,7 @@ class Graph(NamedTuple):
     contexts: np.ndarray
     tree: PrefixTree
     weights: Weights
-    # One thread's cache: running sums of each context's probabilities, in the order of the tree's entries.
+    # A cache, for one thread at a time: running sums of each context's probabilities, in the tree's order.
     sums: np.ndarray
     spans: np.ndarray  # (contexts, 2): where they are in `sums`; row 0 says how much of that is used
     scattered: np.ndarray  # (blocks, BLOCK); this and `hit` are zero between uses

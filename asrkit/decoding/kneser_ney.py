@@ -52,6 +52,10 @@ def number_words(sentences: Iterable[str]) -> Corpus:
 def estimate(corpus: Corpus, order: int, prune: Sequence[int] = ()) -> NgramModel:
     """N-grams seen `prune[n - 1]` times or less are dropped; the last count also holds for higher orders."""
     check_settings(order, prune)
+    if not len(corpus.ids):
+        raise UserError(
+            "no sentences are left for the language model; give text other than the dev transcripts"
+        )
     size = len(corpus.words)
     counted = _count(corpus.ids, size, order)
     limits = [0, *prune]

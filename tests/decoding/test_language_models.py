@@ -137,6 +137,7 @@ def test_a_model_takes_the_case_of_transcripts_that_are_not_normalised(tmp_path)
         ("\\data\\", "", "not an ARPA model"),
         ("\\end\\", "", "cut short"),
         ("ngram 1=5\nngram 2=3\nngram 3=2", "", "no count"),
+        ("ngram 3=2", "ngram 3=2\n" * 30, ":22: an order above"),
         ("2=3", "2=2", ":16: expected"),
         ("2=3", "2=4", ":18: expected a log"),
         ("-0.7", "-0,7", ":10: expected a log"),
