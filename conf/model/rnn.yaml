@@ -1,5 +1,7 @@
+# @package _global_
 # A baseline on torch's own layer, with about as many parameters as blstmp. It has no gate dropout.
 defaults:
   - override /dropout: per_element
-name: rnn
-cell: rnn
+model:
+  name: rnn
+  cell: rnn

@@ -2,4 +2,4 @@
 data:
   corpus: demo
 trainer:
-  epochs: 30
+  epochs: 14

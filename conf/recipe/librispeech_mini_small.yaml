@@ -1,0 +1,10 @@
+# @package _global_
+# For ablations: quick to train, and it overfits without dropout.
+defaults:
+  - librispeech_mini
+  - override /augment: light
+model:
+  layers: 3
+  cell_dim: 192
+trainer:
+  epochs: 30
