@@ -9,7 +9,7 @@ import numpy as np
 
 from asrkit.decoding import search
 from asrkit.decoding.backoff import advance
-from asrkit.decoding.graph import NO_WORD, SPELT_WORD, Graph, Weights, empty_cache
+from asrkit.decoding.graph import NO_WORD, SPELT_WORD, Graph, Weights, new_graph
 from asrkit.decoding.hypothesis import Emission, Hypothesis, Word, make_word
 from asrkit.decoding.ngram import BEGIN, CONTEXT, GRAM, MARKERS, NgramModel
 from asrkit.decoding.prefix_tree import prefix_tree
@@ -31,16 +31,19 @@ class SearchSpace:
         self.tokenizer = tokenizer
         self.lm = lm or NgramModel(list(MARKERS), [len(MARKERS)], np.zeros(4, GRAM), np.zeros(2, CONTEXT))
         self.tree, self.texts = prefix_tree(tokenizer, self.lm, hotwords)
-        self._caches: list[tuple[np.ndarray, ...]] = []  # those that no thread is using
+        self._idle: list[Graph] = []
 
     @contextmanager
     def graph(self, weights: Weights) -> Iterator[Graph]:
+        """Lend a graph that no other thread is using."""
         try:
-            cache = self._caches.pop()
+            graph = self._idle.pop()
         except IndexError:
-            cache = empty_cache(self.lm.contexts, self.tree)
-        yield Graph(self.lm.grams, self.lm.contexts, self.tree, weights, *cache)
-        self._caches.append(cache)
+            graph = new_graph(self.lm, self.tree, weights)
+        if graph.weights != weights:
+            graph = graph._replace(weights=weights, arcs=np.zeros_like(graph.arcs))
+        yield graph
+        self._idle.append(graph)
 
 
 class BeamStream:

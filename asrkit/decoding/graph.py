@@ -10,15 +10,20 @@ from typing import NamedTuple
 import numpy as np
 
 from asrkit.decoding.backoff import advance, find_child, kernel, lower_bound
-from asrkit.decoding.ngram import UNKNOWN
+from asrkit.decoding.ngram import UNKNOWN, NgramModel
 from asrkit.decoding.prefix_tree import PrefixTree
 
 NO_WORD, SPELT_WORD = -1, -2  # in place of an entry's text
+ARC = np.dtype(
+    [(name, "i4") for name in ("context", "node", "token", "new_context", "new_node")]
+    + [("score", "f4"), ("ahead", "f4")]
+)
 SUM = np.dtype([("key", "i8"), ("mass", "f8")])
 # Of any word outside the model. Its own <unk> may mean one such word, all of them, or nothing.
 OOV_LOG_PROB = float(np.log(0.02))
 BLOCK = 64
 LOOK_AHEAD_SHARE = 0.85  # in full, it prunes a rare word before the audio has spoken for it
+ARCS = 1 << 15
 SPARE_SUMS = 1 << 22
 
 
@@ -31,26 +36,44 @@ class Weights(NamedTuple):
 
 
 class Graph(NamedTuple):
+    """It caches what it works out, so it serves one thread at a time."""
+
     grams: np.ndarray
     contexts: np.ndarray
     tree: PrefixTree
     weights: Weights
-    # A cache, for one thread at a time: running sums of each context's probabilities, in the tree's order.
+    arcs: np.ndarray  # recent steps under these weights; a prefix tries the same ones frame after frame
+    # Running sums of each context's probabilities, in the tree's order.
     sums: np.ndarray
     spans: np.ndarray  # (contexts, 2): where they are in `sums`; row 0 says how much of that is used
     scattered: np.ndarray  # (blocks, BLOCK); this and `hit` are zero between uses
     hit: np.ndarray
 
 
-def empty_cache(contexts: np.ndarray, tree: PrefixTree) -> tuple[np.ndarray, ...]:
+def new_graph(lm: NgramModel, tree: PrefixTree, weights: Weights) -> Graph:
     blocks = len(tree.entries) // BLOCK + 1
-    sums, spans = np.empty(len(tree.entries) + SPARE_SUMS, SUM), np.zeros((len(contexts), 2), np.int32)
-    return sums, spans, np.zeros((blocks, BLOCK), np.float32), np.zeros(blocks, bool)
+    sums, spans = np.empty(len(tree.entries) + SPARE_SUMS, SUM), np.zeros((len(lm.contexts), 2), np.int32)
+    scattered, hit = np.zeros((blocks, BLOCK), np.float32), np.zeros(blocks, bool)
+    return Graph(lm.grams, lm.contexts, tree, weights, np.zeros(ARCS, ARC), sums, spans, scattered, hit)
 
 
 @kernel
 def step(graph: Graph, context: int, node: int, token: int) -> tuple[float, float, int, int]:
     """Take a token within a word: the score, the look-ahead (-inf if it leads nowhere), and the new state."""
+    arc = graph.arcs[hash_state(context, node, token) & (ARCS - 1)]
+    if arc.context != context or arc.node != node or arc.token != token:
+        arc.context, arc.node, arc.token = context, node, token
+        arc.score, arc.ahead, arc.new_context, arc.new_node = _work_out(graph, context, node, token)
+    return arc.score, arc.ahead, arc.new_context, arc.new_node
+
+
+@kernel
+def hash_state(context: int, node: int, token: int) -> int:
+    return (context * 0x9E3779B1 + node * 0x85EBCA6B >> 12) + token
+
+
+@kernel
+def _work_out(graph: Graph, context: int, node: int, token: int) -> tuple[float, float, int, int]:
     tree, weights = graph.tree, graph.weights
     child = find_child(tree.nodes, tree.nodes, node, token)
     settled = 0.0

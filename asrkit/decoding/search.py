@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from asrkit.decoding.backoff import advance, kernel
-from asrkit.decoding.graph import NO_WORD, Graph, end_word, step
+from asrkit.decoding.graph import NO_WORD, Graph, end_word, hash_state, step
 from asrkit.decoding.ngram import END
 
 IMPOSSIBLE = -1e30
@@ -174,9 +174,7 @@ def _select(beam: Beam, count: int) -> int:
             new = candidates[index]
             index = new.next
             # When places are short, a prefix gives way to `nbest` better ones that have the same future.
-            bucket = ((new.context * 0x9E3779B1 + new.node * 0x85EBCA6B >> 12) + new.token) & (
-                len(beam.buckets) - 1
-            )
+            bucket = hash_state(new.context, new.node, new.token) & (len(beam.buckets) - 1)
             other, better = beam.buckets[bucket] if count > len(prefixes) else -1, 0
             while other >= 0 and better < beam.nbest:
                 rival = prefixes[other]

@@ -262,3 +262,11 @@ def test_tuning_keeps_the_defaults_when_all_weights_tie():
     tokenizer, lm = pieces(TEXT), language_model(TEXT)
     dev = [posteriors(tokenizer, tokenizer.encode(text), peak=20) for text in TEXT]
     assert tune(tokenizer, lm, DecoderConfig(), dev, TEXT) == Decoder(tokenizer, lm, DecoderConfig()).config
+
+
+def test_other_weights_on_a_used_decoder_equal_a_new_one():
+    tokenizer, lm = pieces(TEXT), language_model(TEXT)
+    log_probs = [posteriors(tokenizer, tokenizer.encode(TEXT[0]), 2.5, peak=5)]
+    used = Decoder(tokenizer, lm, DecoderConfig(beam=4, lm_weight=2))
+    expected = Decoder(tokenizer, lm, DecoderConfig(beam=4, **WEIGHTS)).decode(log_probs)
+    assert used.decode(log_probs) != used.with_settings(**WEIGHTS).decode(log_probs) == expected
