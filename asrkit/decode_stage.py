@@ -104,20 +104,21 @@ class System:
         return log_probabilities(self.model, speech, self.hardware)
 
 
-def language_model(config: Config, train: SpeechSet) -> NgramModel | None:
+def language_model(config: Config, sets: dict[str, SpeechSet]) -> NgramModel | None:
     if config.decoder.name == "greedy":
         return None
     source = config.lm
     if source.name != "none" and source.arpa in OFFICIAL_LMS:
         source = replace(source, arpa=str(official_lm(source.arpa, Path(config.corpus_dir).expanduser())))
-    return prepare_lm(source, [utterance.text for utterance in train.utterances], config.data.normalizer)
+    train, dev = ([utterance.text for utterance in sets[name].utterances] for name in ("train", "dev"))
+    return prepare_lm(source, train, config.data.normalizer, dev)
 
 
 def decode_run(
     config: Config, model: AcousticModel, tokenizer: Tokenizer, sets: dict[str, SpeechSet], hardware: Hardware
 ) -> None:
     """Finish a run whose training has ended. results.json comes last, as the mark of a finished run."""
-    system = System(config, model, tokenizer, language_model(config, sets["train"]), config.decoder, hardware)
+    system = System(config, model, tokenizer, language_model(config, sets), config.decoder, hardware)
     system.tune(sets["dev"])
     system.save()
     save_results(system.run_dir, system.score({name: sets[name] for name in sets if name != "train"}, "beam"))
@@ -147,7 +148,7 @@ def decode_again(config: Config, beam_name: str, new_data: Any, new_lm: bool, ke
             own = _own_sets(config, recorded)
             sets = sets or {name: speech for name, speech in own.items() if name != "train"}
             if untuned:
-                system.lm = language_model(config, own["train"])
+                system.lm = language_model(config, own)
                 system.tune(own["dev"])
         rows = system.score(sets, beam_name)
         if keep:

@@ -68,7 +68,7 @@ def run(config: Config, command: list[str]) -> None:
                     run_folder.begin(run_dir, config, facts | _provenance(prepared, hardware))
                 finished = bool(read_results(run_dir))
                 if writer and not finished and config.stop_after == "report":
-                    language_model(config, data.sets["train"])  # cached; a fault in it shows before training
+                    language_model(config, data.sets)  # cached; a fault in it shows before training
 
             if finished:
                 log.info("This run is finished already")

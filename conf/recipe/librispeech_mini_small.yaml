@@ -8,3 +8,5 @@ model:
   cell_dim: 192
 trainer:
   epochs: 30
+decoder:
+  beam: 100
