@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Checks asrkit on a GPU: the kernels against the reference and Kaldi, their speed, and a short training run.
+# Checks asrkit on a GPU: the kernels' speed, their results against the reference and Kaldi, and a short training run.
 # Arguments go to the training run. PYTHON names the interpreter.
 set -euo pipefail
 cd "$(dirname "$0")/.."
@@ -14,7 +14,7 @@ if not torch.cuda.is_available():
     raise SystemExit("torch sees no GPU.")
 print("-n 8" if importlib.util.find_spec("xdist") else "")')
 
-"$python" -m pytest -q $workers tests/ops/test_triton.py tests/models/test_lstmp.py -k "triton or cuda"
 "$python" -m scripts.benchmarks.gpu_layer
+"$python" -m pytest -q $workers tests/ops/test_*triton.py tests/models tests/training -k "triton or cuda"
 "$python" -m asrkit.train recipe=demo model.backend=cuda run_dir="$scratch/run" "$@"
 echo "All GPU checks passed in $SECONDS s."

@@ -6,7 +6,7 @@ defaults:
 model:
   layers: 6
 trainer:
-  epochs: 110
+  epochs: 80
 lm:
   order: 4
 decoder:
