@@ -14,7 +14,7 @@ from asrkit.errors import UserError
 def command() -> Iterator[None]:
     """Log to standard error, and end with one line and a non-zero status on a fault of the user's."""
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     # Read when torch loads. Its threads otherwise spin so long that a busy core slows training severalfold.
     os.environ.setdefault("GOMP_SPINCOUNT", "10000")
     logging.basicConfig(format="%(message)s")

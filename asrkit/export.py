@@ -16,7 +16,7 @@ def main() -> None:
     with cli.command():
         from asrkit.inference.engine import require
 
-        require("onnx", "export")
+        require("onnx")
         from asrkit.inference.exporting import export
 
         record = export(args.model, args.out, args.int8)

@@ -1,5 +1,6 @@
 """Pronunciation lexicons in the forms of CMU Sphinx and Kaldi."""
 
+import logging
 import re
 import unicodedata
 from collections import Counter
@@ -10,10 +11,13 @@ from asrkit.errors import UserError
 from asrkit.files import read_lines
 from asrkit.text import normalize
 
+log = logging.getLogger(__name__)
+
 # A word's pronunciations, the likeliest first, each with spaces between its phones.
 Lexicon = dict[str, list[str]]
 
 MAX_PHONES = 1000
+MAX_TITLE_ROWS = 5
 
 _COMMENT = re.compile(r"^\s*;;.*|(?<!\S)#.*")
 _HEADER = re.compile(r"words?\s+(phone|pron|prob|transcr|ipa\b)", re.IGNORECASE)
@@ -49,8 +53,7 @@ def read_lexicon(path: Path, normalizer: str) -> Lexicon:
 def _read_entries(path: Path) -> list[tuple[str, float, list[str]]]:
     lines = enumerate((_COMMENT.sub("", line).split() for line in read_lines(path)), 1)
     rows = [(number, fields[0], fields[1:]) for number, fields in lines if fields]
-    if rows and _HEADER.match(" ".join([rows[0][1], *rows[0][2]])):
-        del rows[0]
+    rows = rows[_title_rows(rows) :]
     if not rows:
         raise UserError(f"{path}: no pronunciations; write a word and its phones on each line")
     # Bare digits are also phones of X-SAMPA, so they count as numbers only in a file that has probabilities.
@@ -67,6 +70,28 @@ def _read_entries(path: Path) -> list[tuple[str, float, list[str]]]:
         probability = float(fields[0].replace(",", ".")) if start else 1.0
         entries.append((_VARIANT.sub("", word), probability, fields[start:]))
     return entries
+
+
+def _title_rows(rows: list[tuple[int, str, list[str]]]) -> int:
+    """How many leading rows are a title or header: those that share hardly a phone with the entries below."""
+    for count, (_, word, fields) in enumerate(rows[:MAX_TITLE_ROWS], 1):
+        if _HEADER.match(" ".join([word, *fields])):
+            return count
+    phones = {phone for _, _, fields in rows[MAX_TITLE_ROWS:] for phone in fields}
+    if len(rows) < 20:  # too few to know the phones
+        return 0
+
+    def is_title(row: tuple[int, str, list[str]]) -> bool:
+        _, word, fields = row
+        filler = word[0] in "<[!+"  # such as Kaldi's "<UNK> SPN", whose phone is its own
+        return not filler and 2 * sum(field in phones for field in fields) < max(len(fields), 1)
+
+    titles = list(takewhile(is_title, rows[:MAX_TITLE_ROWS]))
+    if len(titles) == MAX_TITLE_ROWS:  # no titles, but a file whose phones never recur
+        return 0
+    for number, word, fields in titles:
+        log.info("Skipping line %d of the lexicon as a title: %.60s", number, " ".join([word, *fields]))
+    return len(titles)
 
 
 def _phone_names(counts: Counter[str]) -> dict[str, str]:

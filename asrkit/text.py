@@ -1,11 +1,16 @@
 """The one normaliser of transcripts, LM text, references and hypotheses."""
 
+import re
 import unicodedata
 
 from asrkit.errors import UserError
 
 NORMALIZERS = ("basic", "none")
 APOSTROPHES = "'’‘ʼ`´＇"
+# Thai, Lao, Tibetan, Myanmar, Khmer, kana and Chinese characters: the scripts written without spaces.
+UNSPACED = re.compile(
+    "[\u0e00-\u0fff\u1000-\u109f\u1780-\u17ff\u3005-\u3007\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003ffff]"
+)
 
 
 class _Replacements(dict[int, str | None]):

@@ -27,8 +27,9 @@ CHOICES: dict[str, tuple[str, ...]] = {
 RANGES = {
     "[0, 1)": "dropout.p dropout.gates.p dropout.output.p dropout.recurrent.p augment.speed augment.warp",
     "[0, 1]": "model.decay optim.warmup optim.decay trainer.average",
-    "[0, inf)": "seed model.lookahead augment.gain augment.color augment.frequency_masks augment.frequency_width "
-    "augment.time_masks augment.time_width augment.consistency optim.weight_decay decoder.lm_weight",
+    "[0, inf)": "seed model.lookahead augment.gain augment.color augment.frequency_masks "
+    "augment.frequency_width augment.time_masks augment.time_width augment.consistency "
+    "optim.weight_decay decoder.lm_weight",
     "(0, inf)": "tokenizer.vocab_size model.subsampling model.channels model.layers model.cell_dim "
     "model.output_dim model.recurrent_dim optim.lr optim.muon_lr optim.clip trainer.epochs "
     "trainer.batch_seconds trainer.accumulate trainer.threads decoder.beam",

@@ -25,7 +25,7 @@ def shared():
 
 @pytest.fixture(scope="session")
 def tone_corpus(tmp_path_factory):
-    """A manifest of synthetic "speech" in which each letter is a tone, so that a tiny model learns it in seconds."""
+    """Synthetic "speech" in which each letter is a tone, so that a tiny model learns it in seconds."""
     folder, rng = tmp_path_factory.mktemp("tones"), np.random.default_rng(0)
     time = np.arange(1600) / 16000
     sounds = {letter: np.sin(2 * np.pi * 500 * (n + 1) * time) for n, letter in enumerate("abcd")} | {

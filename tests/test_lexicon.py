@@ -72,3 +72,12 @@ def test_an4_and_cmudict_have_the_published_phone_sets(shared):
     assert an4_phones == set((shared / "corpora/an4/etc/an4.phone").read_text().split()) - {"SIL"}
     assert len(cmu_phones) == 39
     assert (cmudict["a"][0], cmudict["em"][0], cmudict["aalborg"][0]) == ("AH", "EH M", "AO L B AO R G")
+
+
+@pytest.mark.parametrize(
+    "title", ["Pronunciations\n", "A lexicon for 2024\nMade on Monday\n\n", "Mine\nWord\tPhones\n"]
+)
+def test_a_title_is_not_an_entry(read, title):
+    entries = "<unk> SPN\n" + "".join(f"w{letter} W A\n" for letter in "abcdefghijklmnopqrstuvwxyz")
+    assert read(title + entries) == read(entries)
+    assert read(entries)["unk"] == ["SPN"]

@@ -6,12 +6,8 @@ from pathlib import Path
 
 from asrkit import files
 from asrkit.errors import UserError
-from asrkit.text import normalize
+from asrkit.text import UNSPACED, normalize
 
-# Thai, Lao, Tibetan, Myanmar, Khmer, kana and Chinese characters: the scripts written without spaces.
-UNSPACED = re.compile(
-    "[\u0e00-\u0fff\u1000-\u109f\u1780-\u17ff\u3005-\u3007\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003ffff]"
-)
 LONGEST_MEAN_WORD = 6  # characters; runs of those scripts that are longer on average are not words
 SENTENCE_MARKS = re.compile("</?s>", re.IGNORECASE)
 

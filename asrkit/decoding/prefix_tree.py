@@ -14,9 +14,9 @@ from zipfile import BadZipFile
 import numpy as np
 
 from asrkit import files
-from asrkit.decoding.lm_text import UNSPACED, split_unspaced
+from asrkit.decoding.lm_text import split_unspaced
 from asrkit.decoding.ngram import MARKERS, UNKNOWN, NgramModel
-from asrkit.text import normalize
+from asrkit.text import UNSPACED, normalize
 from asrkit.tokenizer import WORD_START, Spelling, Tokenizer
 
 log = logging.getLogger(__name__)

@@ -62,7 +62,7 @@ def _frames(recognizer: "Recognizer", audio: "Audio") -> tuple[np.ndarray, list[
 
 
 def _best_path(log_probs: np.ndarray, targets: list[int]) -> tuple[np.ndarray, np.ndarray]:
-    require("torchaudio", "align")
+    require("torchaudio")
     import torch
 
     try:

@@ -38,14 +38,14 @@ def load_engine(folder: Path) -> Engine:
     return TorchEngine(folder)
 
 
-def require(package: str, extra: str) -> None:
+def require(package: str) -> None:
     if not find_spec(package):
-        raise UserError(f"this needs {package}; install it: pip install 'asrkit[{extra}]'")
+        raise UserError(f"this needs {package}; install it: pip install {package}")
 
 
 class OnnxEngine:
     def __init__(self, path: Path) -> None:
-        require("onnxruntime", "export")
+        require("onnxruntime")
         import onnxruntime
         from onnxruntime.capi.onnxruntime_pybind11_state import Fail, InvalidArgument, InvalidProtobuf
 

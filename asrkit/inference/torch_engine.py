@@ -8,7 +8,6 @@ import torch
 
 from asrkit.features import Fbank
 from asrkit.model_folder import ModelInfo, load_model
-from asrkit.models.lstmp import LSTMP
 
 
 class TorchEngine:
@@ -16,9 +15,6 @@ class TorchEngine:
         info = ModelInfo.load(folder)
         assert info.features.sample_rate
         self.fbank, self.model = Fbank(info.features.sample_rate, info.features.bins), load_model(folder)
-        for layer in self.model.layers:
-            if isinstance(layer, LSTMP) and layer.backend == "cuda":
-                layer.backend = "auto"  # it says where the model was trained; inference is on the CPU
 
     @torch.inference_mode()
     def __call__(self, samples: np.ndarray, state: Any = None, last: bool = True) -> tuple[np.ndarray, Any]:

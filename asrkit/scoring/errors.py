@@ -8,8 +8,9 @@ from typing import NamedTuple
 import numpy as np
 from rapidfuzz.distance import Levenshtein
 
-# Thai, Lao, Tibetan, Myanmar, Khmer, kana and Han, where a space does not mark a word.
-_UNSPACED = r"[\u0e00-\u109f\u1780-\u17ff\u3005-\u30ff\u3400-\u9fff\uf900-\ufaff\U00020000-\U000323af]"
+from asrkit.text import UNSPACED
+
+_SPACE_BESIDE_UNSPACED = f" (?:(?={UNSPACED.pattern})|(?<={UNSPACED.pattern} ))"
 
 
 class Counts(NamedTuple):
@@ -27,12 +28,12 @@ class Counts(NamedTuple):
 def characters(text: str) -> str:
     """What CER counts: a space is a character, except beside a script that is written without spaces."""
     text = " ".join(text.split())
-    return text if text.isascii() else re.sub(f" (?:(?={_UNSPACED})|(?<={_UNSPACED} ))", "", text)
+    return text if text.isascii() else re.sub(_SPACE_BESIDE_UNSPACED, "", text)
 
 
 def is_unspaced(texts: Sequence[str]) -> bool:
     """Whether so much is in a script without spaces that CER says more than WER."""
-    unspaced = sum(len(re.findall(_UNSPACED, text)) for text in texts if not text.isascii())
+    unspaced = sum(len(UNSPACED.findall(text)) for text in texts if not text.isascii())
     return 3 * unspaced > sum(map(len, texts))
 
 
