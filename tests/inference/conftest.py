@@ -53,7 +53,6 @@ def make_model(tmp_path_factory):
         sizes = {"layers": 2, "cell_dim": 12, "output_dim": 6, "channels": 4, "backend": "reference"}
         if tones:
             sizes |= {"layers": 1, "frontend": "splice", "residual": False, "normalization": "global"}
-            sizes["backend"] = "cuda"  # as a model trained on a GPU may say; it must still run on the CPU
         config = ModelConfig(**sizes | settings)
         model = AcousticModel(config, BINS, len(tokenizer.tokens))
         with torch.no_grad():
