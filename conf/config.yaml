@@ -1,7 +1,7 @@
 # Every key and its default is in asrkit/config.py; the files here state only what differs.
 defaults:
   - schema
-  - dropout: combined
+  - dropout: per_element
   - model: blstmp
   - tokenizer: char
   - augment: default

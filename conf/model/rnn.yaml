@@ -1,7 +1,3 @@
-# @package _global_
 # A baseline on torch's own layer, with about as many parameters as blstmp. It has no gate dropout.
-defaults:
-  - override /dropout: per_element
-model:
-  name: rnn
-  cell: rnn
+name: rnn
+cell: rnn

@@ -3,6 +3,7 @@
 defaults:
   - librispeech_mini
   - override /tokenizer: phones
+  - override /dropout: combined
 model:
   layers: 6
 trainer:
