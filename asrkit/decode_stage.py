@@ -2,7 +2,7 @@
 
 import logging
 import shutil
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -42,10 +42,10 @@ class System:
     lm: NgramModel | None
     decoder: DecoderConfig
     hardware: Hardware
-    run_dir: Path = field(init=False)
 
-    def __post_init__(self) -> None:
-        self.run_dir = Path(self.config.run_dir or "")
+    @property
+    def run_dir(self) -> Path:
+        return Path(self.config.run_dir or "")
 
     def tune(self, dev: SpeechSet) -> None:
         if self.decoder.name == "beam":
@@ -101,7 +101,9 @@ class System:
         run_folder.update_provenance(self.run_dir, lm=self.description()["lm"], decoder=asdict(self.decoder))
 
     def _log_probs(self, speech: SpeechSet) -> list[np.ndarray]:
-        return log_probabilities(self.model, speech, self.hardware)
+        """Digital silence gets no frames, and so no words, as in transcribing."""
+        found = zip(log_probabilities(self.model, speech, self.hardware), speech.entries, strict=True)
+        return [scores if entry.sound else scores[:0] for scores, entry in found]
 
 
 def language_model(config: Config, sets: dict[str, SpeechSet]) -> NgramModel | None:

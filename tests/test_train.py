@@ -7,6 +7,7 @@ from pathlib import Path
 
 import filelock
 import pytest
+import soundfile
 import torch
 import yaml
 from safetensors.torch import load_file
@@ -47,6 +48,25 @@ def test_a_run_learns_and_decodes_again(command, tiny, tone_corpus, tmp_path):
     shutil.copy(tmp_path / "other/train.jsonl", tmp_path / "other/test.jsonl")
     with pytest.raises(SystemExit, match="another set named test"):
         command("decode", f"run_dir={run_dir}", f"data.test={tmp_path}/other/test.jsonl")
+
+
+def test_unspaced_text_trains_and_no_test_utterance_is_left_out(command, tiny, tone_corpus, tmp_path):
+    corpus, han = shutil.copytree(tone_corpus, tmp_path / "corpus"), str.maketrans("abcd", "一二三四", " ")
+    for manifest in corpus.glob("*.jsonl"):
+        records = map(json.loads, manifest.read_text().splitlines())
+        manifest.write_text("\n".join(json.dumps(r | {"text": r["text"].translate(han)}) for r in records))
+    soundfile.write(corpus / "test0.wav", [0.0] * 16000, 16000)
+    soundfile.write(corpus / "test1.wav", [0.1, -0.1] * 50, 16000)
+    data = [f"data.{name}={corpus}/{name}.jsonl" for name in ("train", "test")]
+    command("train", *tiny, *data, "decoder=beam", "trainer.epochs=25", f"run_dir={tmp_path}/run")
+    assert rows(tmp_path / "run")["dev", "beam"]["cer"] < 15
+    for decoder in ("greedy", "beam"):
+        folder = tmp_path / "run/decode/test" / decoder
+        hypotheses = [
+            line.rpartition("(")[0].strip() for line in (folder / "hyp.trn").read_text().splitlines()
+        ]
+        assert [bool(text) for text in hypotheses] == [False] * 2 + [True] * 6
+        assert (folder / "wer.txt").read_text().startswith("%CER")
 
 
 GROUPS = ["model", "dropout", "augment", "optim", "tokenizer"]
