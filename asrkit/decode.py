@@ -11,6 +11,7 @@ changes. save=true makes the result the model's own. corpus_dir and device are a
 import argparse
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from hydra.core.config_store import ConfigStore
 
@@ -36,7 +37,8 @@ def main() -> None:
         run_dir = Path(given.run_dir).expanduser()
         run = to_typed(Config, read_settings(run_dir))
         # The search is the saved model's; decode_again fills in its tuned weights, unless the LM changes.
-        run.decoder = replace(ModelInfo.load(find_model(run_dir)).decoder, **dict.fromkeys(DECODER_WEIGHTS))
+        untuned: dict[str, Any] = dict.fromkeys(DECODER_WEIGHTS)
+        run.decoder = replace(ModelInfo.load(find_model(run_dir)).decoder, **untuned)
         # A new source of the LM replaces the run's own.
         lm = replace(run.lm, name="ngram", text=None, arpa=None) if given.lm.text or given.lm.arpa else run.lm
         request = _compose(DecodeConfig(lm=lm, decoder=run.decoder), overrides)

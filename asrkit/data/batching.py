@@ -8,7 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-Item, Loaded = TypeVar("Item"), TypeVar("Loaded")
+Item = TypeVar("Item")
+Loaded = TypeVar("Loaded")
 
 
 def batch_by_length(frames: np.ndarray, budget: float, order: np.ndarray | None = None) -> list[np.ndarray]:

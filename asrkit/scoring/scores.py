@@ -119,6 +119,8 @@ def headlines(scores: Scores) -> list[str]:
         lines[position] = lines[position].format(label=scores.label("wer"), **row)
         if interval:
             lines[position] += f" {CONFIDENCE:.0%} interval {interval[0]:.2f} to {interval[1]:.2f}"
+    if row["unit"] == "phone":  # the letters of phones' names mean nothing
+        return lines[:1]
     return lines if scores.metric == "wer" else lines[::-1]
 
 

@@ -31,7 +31,7 @@ class Evaluation(NamedTuple):
 
 def log_probabilities(model: AcousticModel, speech: SpeechSet, hardware: Hardware) -> list[np.ndarray]:
     """Each utterance's (T, tokens), in the set's order."""
-    found = {}
+    found: dict[int, np.ndarray] = {}
     for indices, log_probs, lengths in _forward(model, speech, hardware):
         found |= _unpad(indices, log_probs, lengths)
     return [found[index] for index in range(len(found))]
@@ -69,7 +69,8 @@ def _forward(
     batches = batch_by_length(speech.frames, BATCH_FRAMES[hardware.device.type])
     for indices in batches[hardware.rank :: hardware.ranks]:
         features, lengths = map(hardware.send, pad([speech.features(index) for index in indices]))
-        yield indices, *model(features.float(), lengths)
+        log_probs, lengths = model(features.float(), lengths)
+        yield indices, log_probs, lengths
 
 
 def _unpad(indices: np.ndarray, log_probs: Tensor, lengths: Tensor) -> dict[int, np.ndarray]:

@@ -31,7 +31,7 @@ class Monitor:
         self.board = SummaryWriter(str(run_dir / "tensorboard"), purge_step=step + 1)
         columns = TextColumn("{task.description}"), BarColumn(), TaskProgressColumn()
         self.bar = Progress(*columns, console=Console(stderr=True), transient=True)
-        self.task = self.bar.add_task("", total=1.0, completed=done)
+        self.task = self.bar.add_task("", total=1.0)
 
     def advance(self, done: float) -> None:
         status = (

@@ -27,11 +27,13 @@ ONE_DIRECTION_WIDTH = 1.75
 
 def fit_sizes(config: Config, hours: float) -> Config:
     """`config` with every size that the user left open filled in."""
-    layers, cell, seconds, epochs = (np.interp(np.log(hours), np.log(SIZES[:, 0]), c) for c in SIZES.T[1:])
+    layers, cell, seconds, epochs = (
+        float(np.interp(np.log(hours), np.log(SIZES[:, 0]), column)) for column in SIZES.T[1:]
+    )
     model, trainer = config.model, config.trainer
     cell = 64 * round(cell / 64) * BASELINE_WIDTHS.get(model.cell, 1)
-    cell = 64 * round(cell * ONE_DIRECTION_WIDTH / 64) if not model.bidirectional else 8 * round(cell / 8)
-    cell_dim = model.cell_dim or cell
+    fitted = 8 * round(cell / 8) if model.bidirectional else 64 * round(cell * ONE_DIRECTION_WIDTH / 64)
+    cell_dim = model.cell_dim or fitted
     output_dim = (model.output_dim or max(cell_dim // 2, 1)) if model.cell == "lstmp" else cell_dim
     model = replace(
         model,
