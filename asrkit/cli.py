@@ -16,7 +16,7 @@ def command() -> Iterator[None]:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     # Read when torch loads. Its threads otherwise spin so long that a busy core slows training severalfold.
-    os.environ.setdefault("GOMP_SPINCOUNT", "10000")
+    os.environ.setdefault("GOMP_SPINCOUNT", "1000")
     logging.basicConfig(format="%(message)s")
     logging.getLogger("asrkit").setLevel(logging.INFO)
     try:
