@@ -70,7 +70,9 @@ def read_blocks(
         if first:
             file.seek(first)
         # The header's length is only an upper bound: the samples that can be decoded count.
-        left = file.frames - first if duration is None else round(duration * file.samplerate)
+        left = file.frames - first
+        if duration is not None:  # asking for more would run a decoder into any tag at the file's end
+            left = min(left, round(duration * file.samplerate))
         size = max(1, round(seconds * file.samplerate))
         while left:
             block = file.read(min(size, left), "float32", always_2d=True)

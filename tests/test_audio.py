@@ -147,3 +147,12 @@ def test_other_projects_sample_files(shared):
         except UserError:
             refused.add(path.stem.split("-")[-1])
     assert refused == {"36bit", "45bit", "53bit", "64bit"}
+
+
+@pytest.mark.parametrize("duration", [None, 600])
+def test_a_tag_at_the_end_of_a_flac_is_not_audio(tmp_path, duration):
+    path = tmp_path / "tagged.flac"
+    soundfile.write(path, np.random.default_rng(0).uniform(-0.5, 0.5, 20000), 16000)
+    clean = read_audio(path, 16000)
+    path.write_bytes(path.read_bytes() + b"TAG".ljust(128, b"\0"))
+    np.testing.assert_array_equal(read_audio(path, 16000, duration=duration), clean)
