@@ -1,5 +1,6 @@
 """Pronunciation lexicons in the forms of CMU Sphinx and Kaldi."""
 
+import csv
 import logging
 import re
 import unicodedata
@@ -21,6 +22,7 @@ MAX_TITLE_ROWS = 5
 
 _COMMENT = re.compile(r"^\s*;;.*|(?<!\S)#.*")
 _HEADER = re.compile(r"words?\s+(phone|pron|prob|transcr|ipa\b)", re.IGNORECASE)
+_SPREADSHEET_ROW = re.compile(r'(?:"[^"]+"|[^\s,;]+(?=[,;]))([,;\t])')
 _VARIANT = re.compile(r"(?<=.)\(\d+\)$")
 _NUMBER = re.compile(r"(\d*[.,])?\d+(e[-+]?\d+)?", re.IGNORECASE)
 _STRESSED_VOWEL = re.compile(r"(A[AEHOWXY]|AXR|E[HRY]|I[HXY]|O[WY]|U[HWX])[012]", re.IGNORECASE)
@@ -36,7 +38,7 @@ def read_lexicon(path: Path, normalizer: str) -> Lexicon:
     for written, probability, phones in entries:
         word = normalize(written, normalizer)
         if len(word.split()) == 1:  # "x-ray" becomes two words, which have entries of their own
-            lost_punctuation = word.lower() != unicodedata.normalize("NFC", written).lower()
+            lost_punctuation = word.lower() != written.lower()
             ranked.append((lost_punctuation, -probability, word, " ".join(map(names.__getitem__, phones))))
     if 2 * len(ranked) < len(entries):
         raise UserError(
@@ -51,7 +53,11 @@ def read_lexicon(path: Path, normalizer: str) -> Lexicon:
 
 
 def _read_entries(path: Path) -> list[tuple[str, float, list[str]]]:
-    lines = enumerate((_COMMENT.sub("", line).split() for line in read_lines(path)), 1)
+    texts = [_COMMENT.sub("", unicodedata.normalize("NFC", line)) for line in read_lines(path)]
+    separators = [match[1] for match in map(_SPREADSHEET_ROW.match, texts) if match]
+    if 2 * len(separators) > sum(not text.isspace() for text in texts):
+        texts = [" ".join(next(csv.reader([text], delimiter=separators[-1]), [])) for text in texts]
+    lines = enumerate(map(str.split, texts), 1)
     rows = [(number, fields[0], fields[1:]) for number, fields in lines if fields]
     rows = rows[_title_rows(rows) :]
     if not rows:
@@ -65,8 +71,6 @@ def _read_entries(path: Path) -> list[tuple[str, float, list[str]]]:
         start = 4 if numbers >= 4 else min(numbers, 1)  # three silence probabilities may follow the first
         if start == len(fields):
             raise UserError(f"{path}:{number}: no phones after {word:.40}; add them, separated by spaces")
-        if word[0] == word[-1] == fields[-1][-1] == '"':
-            raise UserError(f"{path}:{number}: the columns are in quotes; save the file without them")
         probability = float(fields[0].replace(",", ".")) if start else 1.0
         entries.append((_VARIANT.sub("", word), probability, fields[start:]))
     return entries

@@ -22,6 +22,9 @@ def read(tmp_path):
         "read 0.4 R EH1 D\nread 1.0 R IY1 D\nred 1 R EH1 D\n",
         "read\t0,4\tR EH D\nread\t1\tR IY D\nred\t1\tR EH D\n",
         "Word\tPronunciation\nread\tR IY D\nread\tR EH D\nred\tR EH D\n",
+        "Word,Phones\nread,R IY D\nread,R EH D\nred,R EH D\n",
+        "read;0,4;R EH D\nread;1;R IY D\nred;1;R EH D\n",
+        '"read"\t"R IY D"\n"read"\t"R EH D"\n"red"\t"R EH D"\n',
         "read 1 R IY D\nread 1 R EH D\nred 1 R EH D\n",
         "read 1e-05 0.2 1.1 2 R EH D\nread 0.99 0.2 1.1 0.9 R IY D\nred R EH D\n",
         "read R IY D\nread R EH D #1\nred R EH D #2\n",
@@ -51,12 +54,11 @@ def test_digits_that_are_not_arpabet_stress_stay(read):
     [
         ("cat K AE T\n\ndog\n", "lexicon.txt:3: no phones after dog"),
         ("cat 1.0 K AE T\ndog 0.5\n", "lexicon.txt:2: no phones after dog"),
-        ("cat,K AE T\ndog,D AO G\n", "lexicon.txt: most words fall apart"),
-        ('"cat"\t"K AE T"\n', "lexicon.txt:1: the columns are in quotes"),
+        ("cat|K AE T\ndog|D AO G\n", "lexicon.txt: most words fall apart"),
         (";;; nothing\n", "no pronunciations"),
         ("".join(f"w{n} p{n}x\n" for n in range(1001)), "put a space between phones"),
     ],
-    ids=["no phones", "only a probability", "csv", "quoted", "empty", "unsplit"],
+    ids=["no phones", "only a probability", "bars", "empty", "unsplit"],
 )
 def test_faults_are_named(read, text, message):
     with pytest.raises(UserError, match=message):
