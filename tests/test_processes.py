@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 import zipfile
+from functools import partial
 from pathlib import Path
 
 import psutil
@@ -34,7 +35,9 @@ def weights(run_dir):
 def start_and_wait_for_a_checkpoint(arguments, run_dir):
     path = run_dir / "checkpoints/last.pt"
     before = path.stat().st_ino if path.exists() else None
-    process = subprocess.Popen([*arguments, f"run_dir={run_dir}"])
+    # A shell's background job ignores Ctrl-C, and its children would inherit that.
+    hear_interrupts = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    process = subprocess.Popen([*arguments, f"run_dir={run_dir}"], preexec_fn=hear_interrupts)
     while not path.exists() or path.stat().st_ino == before:
         assert process.poll() is None
         time.sleep(0.005)
