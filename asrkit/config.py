@@ -165,6 +165,7 @@ class DecodeConfig:
     decoder: DecoderConfig = field(default_factory=DecoderConfig)
 
 
+PLACES = ("gates", "output", "recurrent")
 DECODER_WEIGHTS = ("lm_weight", "word_bonus", "blank_penalty", "oov_penalty")
 # Settings that say where or how fast a run happens, not what it computes.
 INCIDENTAL_KEYS = ("run_dir", "corpus_dir", "stop_after", "trainer.threads", "trainer.device")

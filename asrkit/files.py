@@ -1,6 +1,7 @@
 """Reading users' text files within limits, and writing ours whole or not at all."""
 
 import gzip
+import hashlib
 import os
 import shutil
 import uuid
@@ -58,6 +59,15 @@ def atomic(path: Path) -> Iterator[Path]:
 def write_text(path: Path, text: str) -> None:
     with atomic(path) as partial:
         partial.write_text(text, encoding="utf-8")
+
+
+def content_digest(*paths: Path) -> str:
+    """The SHA-256 of the files' bytes, one after another."""
+    digest = hashlib.sha256()
+    for path in paths:
+        with path.open("rb") as file:
+            hashlib.file_digest(file, lambda: digest)
+    return digest.hexdigest()
 
 
 def cache_dir() -> Path:

@@ -19,6 +19,7 @@ from asrkit.data.check import CheckedData, check_data
 from asrkit.data.corpora import OFFICIAL_LMS, corpus_lexicon
 from asrkit.data.prepare import prepare_data
 from asrkit.decode_stage import decode_run, language_model
+from asrkit.files import content_digest
 from asrkit.ops.backends import choose_backend
 from asrkit.scoring.results import read_results
 from asrkit.tokenizer import Tokenizer
@@ -131,7 +132,7 @@ def _provenance(prepared: Prepared, hardware: Hardware) -> dict[str, Any]:
         "data": prepared.fingerprints,
         "inputs": {"units": hashlib.sha256(repr(prepared.tokenizer.tokens).encode()).hexdigest()}
         | {
-            key: _digest(paths)
+            key: content_digest(*paths)
             for key, value in files.items()
             if (paths := as_paths(value)) and _exist(paths)
         },
@@ -146,11 +147,3 @@ def _provenance(prepared: Prepared, hardware: Hardware) -> dict[str, Any]:
 def _exist(paths: list[Path]) -> bool:
     """A run that stops after training may be on a machine without the LM's files."""
     return all(path.is_file() for path in paths)
-
-
-def _digest(paths: list[Path]) -> str:
-    digest = hashlib.sha256()
-    for path in paths:
-        with path.open("rb") as file:
-            hashlib.file_digest(file, lambda: digest)
-    return digest.hexdigest()

@@ -3,15 +3,15 @@
 import math
 from dataclasses import asdict
 
-from asrkit.config import Config, flatten
+from asrkit.config import PLACES, Config, flatten
 from asrkit.errors import UserError
+from asrkit.text import NORMALIZERS
 from asrkit.training.schedules import SPELLING, Schedule, dropout_peaks
 
-PLACES = ("gates", "output", "recurrent")
 CHOICES: dict[str, tuple[str, ...]] = {
     "stop_after": ("check", "train", "report"),
     "data.corpus": ("demo", "an4", "librispeech_mini", "librispeech_100", "librispeech_960"),
-    "data.normalizer": ("basic", "none"),
+    "data.normalizer": NORMALIZERS,
     "tokenizer.name": ("char", "bpe", "unigram", "phones"),
     "model.cell": ("lstmp", "lstm", "gru", "rnn"),
     "model.backend": ("auto", "reference", "cpu", "cuda"),

@@ -23,7 +23,7 @@ from asrkit.audio import read_audio, read_header
 from asrkit.data.utterance import Utterance
 from asrkit.errors import UserError
 from asrkit.features import Fbank
-from asrkit.files import atomic, cache_dir, write_text
+from asrkit.files import atomic, cache_dir, content_digest, write_text
 
 log = logging.getLogger(__name__)
 Item = TypeVar("Item")
@@ -173,8 +173,7 @@ def _write(file: Path, samples: np.ndarray, features: np.ndarray) -> tuple[int, 
 
 def _scan(path: str) -> Recording:
     header = read_header(path)
-    with Path(path).open("rb") as stream:
-        return Recording(hashlib.file_digest(stream, "sha256").hexdigest()[:32], *header)
+    return Recording(content_digest(Path(path))[:32], *header)
 
 
 def _stamp(path: str) -> tuple[int, ...]:

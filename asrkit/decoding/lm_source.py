@@ -6,12 +6,11 @@ import logging
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 
 from filelock import FileLock
 
 from asrkit import files
-from asrkit.config import LMConfig
+from asrkit.config import LMConfig, as_paths
 from asrkit.decoding.arpa import read_arpa
 from asrkit.decoding.kneser_ney import check_settings, estimate, number_words
 from asrkit.decoding.lm_text import is_spaced, read_sentences, split_unspaced, without_marks
@@ -36,8 +35,7 @@ def prepare_lm(
     if config.name == "none":
         return None
     check_settings(config.order, config.prune)
-    named = config.arpa or config.text or []
-    paths = [Path(name).expanduser() for name in ([named] if isinstance(named, str | Path) else named)]
+    paths = as_paths(config.arpa or config.text or None)
     sentences = [sentence for sentence in map(without_marks, transcripts) if sentence.strip()]
     if not paths and not sentences:
         raise UserError("the training transcripts hold no words for a language model; set lm.text or lm=none")
@@ -47,7 +45,7 @@ def prepare_lm(
     # Even without a normaliser, a model takes the letter case of transcripts that have only one.
     recase = str.upper if text.isupper() else str.lower if text.islower() else str
 
-    contents = [_digest(path) for path in paths] or text
+    contents = [files.content_digest(path) for path in paths] or text
     leaks = {sentence for sentence in dev if config.text and len(sentence) >= SHORTEST_LEAK}
     settings = None if config.arpa else [config.order, list(config.prune), sorted(leaks)]
     key = json.dumps([FORMAT_VERSION, contents, settings, normalizer, spaced, recase.__name__])
@@ -73,8 +71,3 @@ def prepare_lm(
             "use a language model of their language and spelling"
         )
     return replace(model, source=source, spaced=spaced)
-
-
-def _digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()

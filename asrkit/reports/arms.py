@@ -8,11 +8,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from asrkit.config import INCIDENTAL_KEYS
+from asrkit.config import INCIDENTAL_KEYS, PLACES
 from asrkit.errors import UserError
 from asrkit.reports.folder import Run
 
-PLACES = ("gates", "output", "recurrent")
 # A setting that is filled in from another: (that other, the ratio).
 DERIVED = {f"dropout.{place}.p": ("dropout.p", 1.0) for place in PLACES} | {
     "model.output_dim": ("model.cell_dim", 0.5),
