@@ -57,7 +57,7 @@ def test_a_run_killed_again_and_again_ends_with_the_same_weights(command, tiny, 
 
 
 RANK = """
-import os, torch
+import os, pathlib, torch
 from asrkit import train
 from asrkit.training.trainer import Trainer
 fit = Trainer.fit
@@ -67,6 +67,8 @@ def fit_and_save(self):
     return state
 Trainer.fit = fit_and_save
 train.main()
+threads = [path.read_text() for path in pathlib.Path("/proc/self/task").glob("*/comm")]
+assert not any("gloo" in name for name in threads), threads
 """
 
 

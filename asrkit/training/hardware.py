@@ -1,5 +1,6 @@
 """Where a run computes: its device, precision, threads and, under torchrun, its rank."""
 
+import gc
 import os
 import platform
 import re
@@ -7,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
+from importlib import import_module
 from pathlib import Path
 from typing import TypeVar
 
@@ -84,8 +86,13 @@ def claim_hardware(config: TrainerConfig) -> Iterator[Hardware]:
     if not dist.is_torchelastic_launched():
         yield Hardware(device)
         return
+    # Torch loads this module later by itself, and its default arguments would then keep the group alive.
+    import_module("torch.distributed.nn")
     dist.init_process_group("nccl" if device.type == "cuda" else "gloo", timeout=RANK_TIMEOUT)
     try:
         yield Hardware(device, dist.get_rank(), dist.get_world_size())
+        dist.barrier()  # torchrun ends all ranks if one fails, so none may leave while the first still writes
     finally:
+        # A wrapper left in a reference cycle would keep gloo's threads running into the interpreter's exit.
+        gc.collect()
         dist.destroy_process_group()
