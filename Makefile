@@ -15,7 +15,7 @@ demo: install
 	$(BIN)/python -m asrkit.train recipe=demo
 
 test: install
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest $(ARGS)
 
 lint: install
 	$(BIN)/ruff check .

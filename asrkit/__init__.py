@@ -4,14 +4,19 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from asrkit.inference.recognizer import Recognizer
     from asrkit.models.lstmp import LSTMP
-    from asrkit.recognizer import Recognizer
+    from asrkit.pipeline.run import Run
 
-__version__ = "0.1.0"
-__all__ = ["LSTMP", "Recognizer"]
+__version__ = "0.2.0"
+__all__ = ["LSTMP", "Recognizer", "Run"]
 
 # Loaded on first use, so that scoring and --help do not wait for torch.
-_MODULES = {"LSTMP": "asrkit.models.lstmp", "Recognizer": "asrkit.recognizer"}
+_MODULES = {
+    "LSTMP": "asrkit.models.lstmp",
+    "Recognizer": "asrkit.inference.recognizer",
+    "Run": "asrkit.pipeline.run",
+}
 
 
 def __getattr__(name: str) -> Any:

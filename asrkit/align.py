@@ -7,7 +7,7 @@ from pathlib import Path
 
 from asrkit import cli
 from asrkit.files import read_lines
-from asrkit.inference.formats import FORMATS, render
+from asrkit.inference.rendering import FORMATS, render
 
 
 def main() -> None:
@@ -20,7 +20,7 @@ def main() -> None:
 
     with cli.command():
         from asrkit.inference.alignment import align
-        from asrkit.recognizer import Recognizer
+        from asrkit.inference.recognizer import Recognizer
 
         text = args.transcript
         # A mistyped file name must fail, not be aligned as words. Path.exists raises on a long sentence.

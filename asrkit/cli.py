@@ -1,13 +1,18 @@
-"""What every command shares: logging, and errors turned into messages."""
+"""What every command shares: a tuned process, logging, and errors turned into messages."""
 
+import ctypes
 import io
 import logging
 import os
+import platform
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from asrkit.errors import UserError
+
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # from malloc.h
+MEGABYTE = 1 << 20
 
 
 @contextmanager
@@ -15,10 +20,7 @@ def command() -> Iterator[None]:
     """Log to standard error, and end with one line and a non-zero status on a fault of the user's."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
-    # Read when torch loads. Its threads otherwise spin so long that a busy core slows training severalfold.
-    os.environ.setdefault("GOMP_SPINCOUNT", "1000")
-    logging.basicConfig(format="%(message)s")
-    logging.getLogger("asrkit").setLevel(logging.INFO)
+    take_over_process()
     try:
         yield
     except (UserError, OSError) as error:
@@ -26,3 +28,17 @@ def command() -> Iterator[None]:
     except KeyboardInterrupt:
         print("interrupted", file=sys.stderr)
         sys.exit(130)
+
+
+def take_over_process() -> None:
+    """Change what is process-wide. The library never does this to a program that imports it."""
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger("asrkit").setLevel(logging.INFO)
+    # Read when torch loads. Its threads otherwise spin so long that a busy core slows training severalfold.
+    os.environ.setdefault("GOMP_SPINCOUNT", "1000")
+    # Keep freed memory: tensors that come and go otherwise cost a page fault for every 4 kB, each time.
+    if platform.libc_ver()[0] == "glibc" and "MALLOC_TRIM_THRESHOLD_" not in os.environ:
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(M_TRIM_THRESHOLD, 512 * MEGABYTE)
+        if not mallopt(M_MMAP_THRESHOLD, 128 * MEGABYTE):
+            mallopt(M_MMAP_THRESHOLD, 32 * MEGABYTE)  # the most that older versions take

@@ -14,10 +14,7 @@ def main() -> None:
     args = parser.parse_args()
 
     with cli.command():
-        from asrkit.inference.engine import require
-
-        require("onnx")
-        from asrkit.inference.exporting import export
+        from asrkit.pipeline.exporting import export
 
         record = export(args.model, args.out, args.int8)
         sizes = (

@@ -10,6 +10,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+import platformdirs
+
 from asrkit.errors import UserError
 
 MAX_LINE_CHARACTERS = 1 << 20
@@ -45,11 +47,18 @@ def read_lines(path: Path) -> Iterator[str]:
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
     """Yield a temporary name for a file, or a new folder, that becomes `path` once it is complete."""
+    with scratch(path) as partial:
+        yield partial
+        partial.replace(path)
+
+
+@contextmanager
+def scratch(path: Path) -> Iterator[Path]:
+    """Yield a temporary name beside `path`, and remove what has that name at the end."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".partial-{uuid.uuid4().hex[:8]}-{path.name}")
     try:
         yield partial
-        partial.replace(path)
     finally:
         if partial.is_dir():
             shutil.rmtree(partial)
@@ -72,11 +81,4 @@ def content_digest(*paths: Path) -> str:
 
 def cache_dir() -> Path:
     """Where features, language models and other things that can be made again are kept."""
-    default = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "asrkit"
-    return Path(os.environ.get("ASRKIT_CACHE") or default)
-
-
-def check_format(path: Path, found: object, supported: int) -> None:
-    """Refuse a stored file whose format version this release does not know."""
-    if found != supported:
-        raise UserError(f"{path}: format version {found}, but this asrkit reads {supported}; upgrade asrkit")
+    return Path(os.environ.get("ASRKIT_CACHE") or platformdirs.user_cache_path("asrkit"))

@@ -7,19 +7,21 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from asrkit import cli
+from asrkit.config import LMConfig
+from asrkit.config.validation import validate_lm
 from asrkit.errors import UserError
-from asrkit.text import NORMALIZERS
+from asrkit.text.normalizer import DEFAULT_NORMALIZER, NORMALIZERS
 
 if TYPE_CHECKING:
-    from asrkit.decoding.kneser_ney import Corpus
-    from asrkit.decoding.ngram import NgramModel
+    from asrkit.ngram.kneser_ney import Corpus
+    from asrkit.ngram.model import NgramModel
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="asrkit lm", description=__doc__)
     parser.add_argument("text", nargs="+", type=Path, help="UTF-8 text, one sentence a line, plain or .gz")
     parser.add_argument("--output", required=True, type=Path, help="the ARPA file; gzipped if named .gz")
-    parser.add_argument("--order", type=int, default=3, help="1 to 5 (default: 3)")
+    parser.add_argument("--order", type=int, default=LMConfig.order, help="(default: %(default)s)")
     parser.add_argument(
         "--prune", nargs="+", type=int, default=[], metavar="COUNT",
         help="for each order, drop the n-grams seen this often or less, for example 0 0 1",
@@ -27,14 +29,16 @@ def main() -> None:
     parser.add_argument(
         "--heldout", type=Path, help="text to measure perplexity on (default: a sample of TEXT)"
     )
-    parser.add_argument("--normalizer", choices=NORMALIZERS, default="basic", help="(default: basic)")
+    parser.add_argument(
+        "--normalizer", choices=NORMALIZERS, default=DEFAULT_NORMALIZER, help="(default: %(default)s)"
+    )
     args = parser.parse_args()
     with cli.command():
-        from asrkit.decoding.arpa import write_arpa
-        from asrkit.decoding.kneser_ney import check_settings, estimate, number_words
-        from asrkit.decoding.lm_text import is_spaced, read_sentences, split_unspaced
+        from asrkit.ngram.arpa import write_arpa
+        from asrkit.ngram.kneser_ney import estimate, number_words
+        from asrkit.ngram.sentences import is_spaced, read_sentences, split_unspaced
 
-        check_settings(args.order, args.prune)
+        validate_lm(LMConfig(order=args.order, prune=args.prune))
         inputs = [*args.text, *filter(None, [args.heldout])]
         if args.output.is_dir() or args.output.resolve() in [path.resolve(strict=True) for path in inputs]:
             raise UserError(f"{args.output}: is a folder or one of the inputs; name another file as --output")
@@ -61,7 +65,7 @@ def hold_out(corpus: "Corpus") -> tuple["Corpus", list[str]]:
     """Take out a tenth of the sentences, at most about 2,000, evenly spread."""
     import numpy as np
 
-    from asrkit.decoding.ngram import BEGIN, END
+    from asrkit.ngram.model import BEGIN, END
 
     starts, ends = np.flatnonzero(corpus.ids == BEGIN), np.flatnonzero(corpus.ids == END)
     step = max(10, len(starts) // 2000)
@@ -75,8 +79,8 @@ def hold_out(corpus: "Corpus") -> tuple["Corpus", list[str]]:
 
 def evaluate(model: "NgramModel", sentences: list[str]) -> str:
     """Perplexity over the known words and the sentence ends, and the share of unknown words."""
-    from asrkit.decoding.backoff import score_words
-    from asrkit.decoding.ngram import END, UNKNOWN
+    from asrkit.ngram.backoff import score_words
+    from asrkit.ngram.model import END, UNKNOWN
 
     numbers = {word: number for number, word in enumerate(model.words)}
     scores, total = [], 0

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from asrkit import cli
 from asrkit.errors import UserError
+from asrkit.text.normalizer import DEFAULT_NORMALIZER, NORMALIZERS, normalize
 
 if TYPE_CHECKING:
     from asrkit.scoring.scores import Scores
@@ -16,10 +17,11 @@ if TYPE_CHECKING:
 log = logging.getLogger("asrkit.score")
 
 
-def score_files(ref: Path, hyp: Path, normalizer: str = "basic", utt2spk: Path | None = None) -> "Scores":
+def score_files(
+    ref: Path, hyp: Path, normalizer: str = DEFAULT_NORMALIZER, utt2spk: Path | None = None
+) -> "Scores":
     from asrkit.scoring.scores import Scores
     from asrkit.scoring.transcripts import read_transcripts
-    from asrkit.text import normalize
 
     references, hypotheses = read_transcripts(ref), read_transcripts(hyp)
     said = [normalize(text, normalizer) for text in references.values()]
@@ -49,7 +51,9 @@ def main() -> None:
     parser.add_argument("--json", action="store_true", help="print one row like those of results.json")
     parser.add_argument("--all", action="store_true", help="list every speaker and wrong utterance, not five")
     parser.add_argument("--html", type=Path, metavar="FILE", help="also write a page with the alignments")
-    parser.add_argument("--normalizer", choices=["basic", "none"], default="basic", help="default: basic")
+    parser.add_argument(
+        "--normalizer", choices=NORMALIZERS, default=DEFAULT_NORMALIZER, help="default: %(default)s"
+    )
     parser.add_argument("--utt2spk", type=Path, metavar="FILE", help="default: an id up to its first - or _")
     args = parser.parse_args()
     with cli.command():
@@ -58,7 +62,7 @@ def main() -> None:
         scores = score_files(args.ref, args.hyp, args.normalizer, args.utt2spk)
         row = {"set": args.ref.name, "decoder": args.hyp.name} | scores.row
         if args.html:
-            from asrkit.reports.run import write_scores_page
+            from asrkit.reports.run_page import write_scores_page
 
             write_scores_page(args.html, row, scores, args.normalizer)
         print(json.dumps(row, indent=2) if args.json else describe(scores, None if args.all else 5).rstrip())

@@ -10,16 +10,17 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from asrkit import cli
+from asrkit.config.schema import DEVICES
 from asrkit.errors import UserError
 from asrkit.files import write_text
-from asrkit.inference.formats import FORMATS, render
+from asrkit.inference.rendering import FORMATS, render
 from asrkit.inference.transcript import Transcript, join
 
 if TYPE_CHECKING:
     import numpy as np
 
+    from asrkit.inference.recognizer import Recognizer
     from asrkit.inference.stream import Stream
-    from asrkit.recognizer import Recognizer
 
 log = logging.getLogger("asrkit.transcribe")
 
@@ -40,13 +41,14 @@ def main() -> None:
     add("--beam", type=int, metavar="N", help="the width of the search")
     add("--hotword", action="append", default=[], metavar="WORD", help="favour a word; may be repeated")
     add("--hotword-bonus", type=float, metavar="X", help="how strongly, as a natural logarithm")
+    add("--device", choices=DEVICES, default="cpu", help="where a run's model computes (default: cpu)")
     add("--nbest", type=int, default=1, metavar="N", help="list alternatives, with --format json")
     args = parser.parse_intermixed_args()
     if args.nbest < 1 or (args.nbest > 1 and (args.stream or args.format != "json")):
         parser.error("--nbest takes a positive number, needs --format json, and does not go with --stream")
 
     with cli.command():
-        from asrkit.recognizer import Recognizer
+        from asrkit.inference.recognizer import Recognizer
 
         jobs = _plan(args)
         recognizer = Recognizer.load(
@@ -55,6 +57,7 @@ def main() -> None:
             beam=args.beam,
             hotwords=args.hotword,
             hotword_bonus=args.hotword_bonus,
+            device=args.device,
         )
         if args.stream:
             recognizer.stream()  # refuse a model that cannot, once and not for each file
@@ -77,7 +80,7 @@ def main() -> None:
 
 def _plan(args: argparse.Namespace) -> list[tuple[Path, Path | None]]:
     """Each recording with its output file. A folder's layout is kept, and no file is ever overwritten."""
-    from asrkit.audio import find_audio
+    from asrkit.audio.reading import find_audio
 
     found: list[tuple[Path, Path]] = []
     for given in args.audio:
@@ -105,7 +108,7 @@ def _plan(args: argparse.Namespace) -> list[tuple[Path, Path | None]]:
 
 def _recognize(recognizer: "Recognizer", path: Path, args: argparse.Namespace) -> Iterable[Transcript]:
     """A file gives one transcript; live audio gives one at each pause."""
-    from asrkit.audio import read_blocks
+    from asrkit.audio.reading import read_blocks
 
     if not args.stream:
         return [

@@ -1,6 +1,6 @@
-# Every key and its default is in asrkit/config.py; the files here state only what differs.
+# Every key and its default is in asrkit/config/schema.py; the files here state only what differs.
 defaults:
-  - schema
+  - asrkit_schema
   - dropout: per_element
   - model: blstmp
   - tokenizer: char

@@ -1,6 +1,6 @@
-# `run` is the schema, filled in with the finished run's own settings.
+# Every key starts unset, so that what the user sets can be laid over the model's own settings.
 defaults:
-  - run
+  - asrkit_decode_keys
   - lm: null
   - decoder: null
   - _self_

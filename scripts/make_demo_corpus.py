@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import soundfile
 
-from asrkit.audio import convert
+from asrkit.audio.resampling import convert
 
 SAMPLE_RATE = 16000
 OPUS_COMPRESSION = 0.97  # libsndfile maps 0 to 1 onto 256 to 6 kbit/s

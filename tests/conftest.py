@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import sys
 from importlib import import_module
 from pathlib import Path
@@ -7,6 +8,31 @@ from pathlib import Path
 import numpy as np
 import pytest
 import soundfile
+
+import asrkit
+
+EXPECTED_SKIPS = ("needs a GPU", "needs the corpora beside the checkout", "needs Kaldi's")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--strict-skips", action="store_true", help="fail a test that skips for lack of a tool")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    return fail_unexpected_skip((yield), item.config)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report(collector):
+    return fail_unexpected_skip((yield), collector.config)
+
+
+def fail_unexpected_skip(report, config):
+    expected = any(reason in str(report.longrepr) for reason in EXPECTED_SKIPS)
+    if report.skipped and config.getoption("--strict-skips") and not expected:
+        report.outcome, report.longrepr = "failed", f"unexpected skip: {report.longrepr}"
+    return report
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -60,3 +86,20 @@ def command(monkeypatch):
         import_module(f"asrkit.{name}").main()
 
     return run
+
+
+@pytest.fixture(scope="session")
+def learning(tiny):
+    """The overrides of a run that learns the tones, and has an LM."""
+    return [*tiny, "decoder=beam", "trainer.epochs=25"]
+
+
+@pytest.fixture(scope="session")
+def finished_run(learning, tmp_path_factory):
+    return asrkit.Run.train(*learning, f"run_dir={tmp_path_factory.mktemp('finished')}")
+
+
+@pytest.fixture
+def run(finished_run, tmp_path):
+    """A finished run that the test may change."""
+    return asrkit.Run.open(shutil.copytree(finished_run.path, tmp_path / "run"))

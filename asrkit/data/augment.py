@@ -10,8 +10,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from asrkit.audio.fbank import FRAMES_PER_SECOND
 from asrkit.config import AugmentConfig
-from asrkit.features import FRAMES_PER_SECOND
 
 RAMP = 0.2  # the fraction of training over which masks grow to their full width
 

@@ -8,29 +8,32 @@ import json
 import logging
 import struct
 import time
+import zlib
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from multiprocessing.pool import ThreadPool
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import torch
 
-from asrkit.audio import read_audio, read_header
+from asrkit.audio.fbank import Fbank
+from asrkit.audio.reading import read_audio, read_header
 from asrkit.data.utterance import Utterance
 from asrkit.errors import UserError
-from asrkit.features import Fbank
 from asrkit.files import atomic, cache_dir, content_digest, write_text
 
 log = logging.getLogger(__name__)
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-FORMAT_VERSION = 1  # raise it with any change to the files, or to what read_audio or Fbank computes
-HEADER = struct.Struct("<qq16s")  # samples, frames and the samples' digest; then (frames, bins) values
+FORMAT_VERSION = 2  # raise it with any change to the files, or to what read_audio or Fbank computes
+HEADER = struct.Struct(
+    "<Iqq16s"
+)  # a CRC of the rest, samples, frames, the samples' digest; then the features
 MAX_SECONDS = 600
 END_TOLERANCE = 0.2  # seconds by which a segment may overshoot its recording, as MP3's padding makes it
 ROUNDING = 0.0101  # a segment that ends this near its recording's end runs to the end
@@ -69,6 +72,24 @@ class SpeechSet:
     def select(self, indices: Sequence[int]) -> "SpeechSet":
         utterances, entries = [self.utterances[i] for i in indices], [self.entries[i] for i in indices]
         return SpeechSet(utterances, entries, self.bins, self.dtype)
+
+    def records(self) -> list[dict[str, Any]]:
+        """What a run keeps of its training set, to know these utterances again without their files."""
+        return [
+            u._asdict() | {"audio": entry.recording, "frames": entry.frames, "sound": entry.sound.hex()}
+            for u, entry in zip(self.utterances, self.entries, strict=True)
+        ]
+
+    @classmethod
+    def from_records(cls, records: list[dict[str, Any]]) -> "SpeechSet":
+        """A set without features."""
+        utterances = [Utterance(*(record[name] for name in Utterance._fields)) for record in records]
+        entries = [Entry("", each["frames"], each["audio"], bytes.fromhex(each["sound"])) for each in records]
+        return cls(utterances, entries, 0, "")
+
+    @cached_property
+    def texts(self) -> list[str]:
+        return [utterance.text for utterance in self.utterances]
 
     @cached_property
     def frames(self) -> np.ndarray:
@@ -121,7 +142,7 @@ def build_set(
         start, duration = utterance.start, _duration_to_read(utterance, recording.seconds)
         key = _digest([(recording.digest, float(start), duration, utterance.channel)])
         file = folder / key[:2] / key[2:]
-        if not (header := _read_header(file, bins * np.dtype(dtype).itemsize)):
+        if not (header := _read_header(file)):
             samples = read_audio(
                 utterance.audio, sample_rate, start, duration or MAX_SECONDS + 1, utterance.channel
             )
@@ -155,11 +176,12 @@ def _check_length(utterance: Utterance, seconds: float, expected: float | None) 
         raise UserError(f"{utterance.audio}: the segment from {span} runs past the end; correct its times")
 
 
-def _read_header(file: Path, frame_bytes: int) -> tuple[int, int, bytes] | None:
-    """None if the file is missing, or was cut short by a power cut."""
-    with suppress(FileNotFoundError, struct.error), file.open("rb", buffering=0) as stream:
-        count, frames, sound = HEADER.unpack(stream.read(HEADER.size))
-        if count and stream.seek(0, 2) == HEADER.size + frames * frame_bytes:
+def _read_header(file: Path) -> tuple[int, int, bytes] | None:
+    """None if the file is missing or damaged."""
+    with suppress(FileNotFoundError, struct.error):
+        content = memoryview(file.read_bytes())
+        checksum, count, frames, sound = HEADER.unpack_from(content)
+        if count and checksum == zlib.crc32(content[4:]):
             return count, frames, sound
     return None
 
@@ -167,7 +189,8 @@ def _read_header(file: Path, frame_bytes: int) -> tuple[int, int, bytes] | None:
 def _write(file: Path, samples: np.ndarray, features: np.ndarray) -> tuple[int, int, bytes]:
     header = len(samples), len(features), hashlib.sha256(samples.data).digest()[:16] if samples.any() else b""
     with atomic(file) as partial:
-        partial.write_bytes(HEADER.pack(*header) + features.tobytes())
+        content = HEADER.pack(0, *header)[4:] + features.tobytes()
+        partial.write_bytes(zlib.crc32(content).to_bytes(4, "little") + content)
     return header
 
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from asrkit.data.cache import SpeechSet
-from asrkit.data.prepare import PreparedData, abridge, raise_faults
+from asrkit.data.sets import PreparedData, abridge, raise_faults
 
 log = logging.getLogger(__name__)
 
@@ -63,6 +63,25 @@ def check_data(prepared: PreparedData, frames_needed: Callable[[str], int]) -> C
     return CheckedData(sets, summary)
 
 
+def check_new_sets(sets: dict[str, SpeechSet], train: SpeechSet) -> None:
+    """Refuse to score a model on audio that it was trained on."""
+    raise_faults([fault for name, speech in sets.items() for fault in _trained_on(name, speech, train)])
+
+
+def count_shared(speech: SpeechSet, train: SpeechSet) -> dict[str, int]:
+    """How many of a set's speakers and sentences the training set has too."""
+    sentences = set(train.texts)
+    repeated = sum(text in sentences for text in speech.texts)
+    return {"speakers": len(_speakers(speech) & _speakers(train)), "sentences": repeated}
+
+
+def _trained_on(name: str, speech: SpeechSet, train: SpeechSet) -> list[str]:
+    pairs = ((speech.utterances[i].id, train.utterances[j].id) for i, j in _same_audio(speech, train))
+    return [
+        f"{name}: {ours}: the same audio as {theirs} in train; delete one of them" for ours, theirs in pairs
+    ]
+
+
 def _unfit(speech: SpeechSet, frames_needed: Callable[[str], int]) -> dict[int, str]:
     """The utterances that cannot be trained on, by index, each with its cause and cure."""
     unfit = {}
@@ -86,14 +105,12 @@ def _leaks(prepared: PreparedData) -> tuple[list[str], list[str]]:
             if name == "dev" and (source == "dev" or prepared.held_out):
                 continue
             other = prepared.sets[source]
-            pairs = [(speech.utterances[i].id, other.utterances[j].id) for i, j in _same_audio(speech, other)]
             if source == "train" or prepared.held_out:
-                faults += [
-                    f"{name}: {a}: the same audio as {b} in train; delete one of them" for a, b in pairs
-                ]
+                faults += _trained_on(name, speech, other)
             else:
                 cause = "also in dev, on which choices are made, so its WER is too good; separate the sets"
-                warnings += _listed(f"warning: {name}", cause, [id for id, _ in pairs])
+                ids = [speech.utterances[i].id for i, _ in _same_audio(speech, other)]
+                warnings += _listed(f"warning: {name}", cause, ids)
     return faults, warnings
 
 
@@ -154,11 +171,9 @@ def _alphabet(sets: dict[str, SpeechSet]) -> Iterator[str]:
 
 
 def _shared(name: str, speech: SpeechSet, train: SpeechSet) -> str:
-    sentences = {utterance.text for utterance in train.utterances}
-    repeated = sum(utterance.text in sentences for utterance in speech.utterances)
-    speakers = _speakers(speech)
-    voices = f"{len(speakers & _speakers(train)):,} of {len(speakers):,} speakers and " if speakers else ""
-    return f"overlap: {name} shares {voices}{repeated:,} of {len(speech):,} sentences with train"
+    shared, speakers = count_shared(speech, train), len(_speakers(speech))
+    voices = f"{shared['speakers']:,} of {speakers:,} speakers and " if speakers else ""
+    return f"overlap: {name} shares {voices}{shared['sentences']:,} of {len(speech):,} sentences with train"
 
 
 def _outliers(name: str, speech: SpeechSet, frames_needed: Callable[[str], int]) -> Iterator[str]:

@@ -8,11 +8,11 @@ from dataclasses import replace
 import numpy as np
 
 from asrkit.decoding import search
-from asrkit.decoding.backoff import advance
 from asrkit.decoding.graph import NO_WORD, SPELT_WORD, Graph, Weights, new_graph
 from asrkit.decoding.hypothesis import Emission, Hypothesis, Word, make_word
-from asrkit.decoding.ngram import BEGIN, CONTEXT, GRAM, MARKERS, NgramModel
 from asrkit.decoding.prefix_tree import prefix_tree
+from asrkit.ngram.backoff import advance
+from asrkit.ngram.model import BEGIN, CONTEXT, GRAM, MARKERS, NgramModel
 from asrkit.tokenizer import WORD_START, Tokenizer
 
 TRACE_FRAMES = 256  # the trace starts with room for this many frames of a wholly new beam

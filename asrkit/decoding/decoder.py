@@ -9,39 +9,24 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from asrkit.config import DecoderConfig
+from asrkit.config.keys import check_values
+from asrkit.config.schema import DECODER_WEIGHTS
 from asrkit.decoding.greedy import GreedyStream
 from asrkit.decoding.hypothesis import Hypothesis
-from asrkit.decoding.ngram import NgramModel
-from asrkit.errors import UserError
+from asrkit.ngram.model import NgramModel
 from asrkit.tokenizer import Tokenizer
 
 if TYPE_CHECKING:
     from asrkit.decoding.beam import BeamStream
 
-MAX_BEAM = 100_000
-MAX_WEIGHT = 100
-DEFAULT_WEIGHTS: dict[str, Any] = {
-    "lm_weight": 0.7,
-    "word_bonus": 0.5,
-    "blank_penalty": 0.5,
-    "oov_penalty": 0.0,
-}
-
-
-def check_settings(config: DecoderConfig) -> None:
-    if config.name not in ("beam", "greedy"):
-        raise UserError(f"decoder.name={config.name} is unknown; use beam or greedy")
-    limits = dict.fromkeys([*DEFAULT_WEIGHTS, "hotword_bonus"], (-MAX_WEIGHT, MAX_WEIGHT))
-    for name, (low, high) in (limits | {"beam": (1, MAX_BEAM), "lm_weight": (0, MAX_WEIGHT)}).items():
-        if (value := getattr(config, name)) is not None and not low <= value <= high:
-            raise UserError(f"decoder.{name}={value} is out of range; choose a value from {low} to {high:,}")
+DEFAULT_WEIGHTS: dict[str, Any] = dict(zip(DECODER_WEIGHTS, (0.7, 0.5, 0.5, 0.0), strict=True))
 
 
 class Decoder:
     """Any number of threads and streams may share one."""
 
     def __init__(self, tokenizer: Tokenizer, lm: NgramModel | None, config: DecoderConfig) -> None:
-        check_settings(config)
+        check_values(config, "decoder.")
         defaults: dict[str, Any] = DEFAULT_WEIGHTS if lm else dict.fromkeys(DEFAULT_WEIGHTS, 0.0)
         self.config = replace(
             config, **{name: value for name, value in defaults.items() if getattr(config, name) is None}
@@ -56,7 +41,7 @@ class Decoder:
         """The same decoder with another `beam` or other weights, made at no cost."""
         other = copy.copy(self)
         other.config = replace(self.config, **settings)
-        check_settings(other.config)
+        check_values(other.config, "decoder.")
         return other
 
     def decode(

@@ -9,9 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from asrkit.decoding.backoff import advance, find_child, kernel, lower_bound
-from asrkit.decoding.ngram import UNKNOWN, NgramModel
 from asrkit.decoding.prefix_tree import PrefixTree
+from asrkit.jit import inlined
+from asrkit.ngram.backoff import advance, find_child, lower_bound
+from asrkit.ngram.model import UNKNOWN, NgramModel
 
 NO_WORD, SPELT_WORD = -1, -2  # in place of an entry's text
 ARC = np.dtype(
@@ -57,7 +58,7 @@ def new_graph(lm: NgramModel, tree: PrefixTree, weights: Weights) -> Graph:
     return Graph(lm.grams, lm.contexts, tree, weights, np.zeros(ARCS, ARC), sums, spans, scattered, hit)
 
 
-@kernel
+@inlined
 def step(graph: Graph, context: int, node: int, token: int) -> tuple[float, float, int, int]:
     """Take a token within a word: the score, the look-ahead (-inf if it leads nowhere), and the new state."""
     arc = graph.arcs[hash_state(context, node, token) & (ARCS - 1)]
@@ -67,12 +68,12 @@ def step(graph: Graph, context: int, node: int, token: int) -> tuple[float, floa
     return arc.score, arc.ahead, arc.new_context, arc.new_node
 
 
-@kernel
+@inlined
 def hash_state(context: int, node: int, token: int) -> int:
     return (context * 0x9E3779B1 + node * 0x85EBCA6B >> 12) + token
 
 
-@kernel
+@inlined
 def _work_out(graph: Graph, context: int, node: int, token: int) -> tuple[float, float, int, int]:
     tree, weights = graph.tree, graph.weights
     child = find_child(tree.nodes, tree.nodes, node, token)
@@ -106,7 +107,7 @@ def _work_out(graph: Graph, context: int, node: int, token: int) -> tuple[float,
     return weights.lm_weight * settled, ahead + weights.hotword_bonus * below.hot, kept, child
 
 
-@kernel
+@inlined
 def end_word(graph: Graph, context: int, node: int, choice: int) -> tuple[float, int, int]:
     """End a node's word as homophone `choice`: the score (-inf if it cannot), new context and text."""
     tree, weights, here = graph.tree, graph.weights, graph.tree.nodes[node]
@@ -128,7 +129,7 @@ def end_word(graph: Graph, context: int, node: int, choice: int) -> tuple[float,
     return weights.lm_weight * (log_prob + OOV_LOG_PROB) - weights.oov_penalty, context, text
 
 
-@kernel
+@inlined
 def _mass(graph: Graph, context: int, low: int, high: int) -> float:
     """The probability of the context's own n-grams among these entries, or -1 if it has none."""
     if graph.spans[context, 0] == 0:
@@ -141,7 +142,7 @@ def _mass(graph: Graph, context: int, low: int, high: int) -> float:
     return graph.sums[last - 1].mass - graph.sums[first - 1].mass
 
 
-@kernel
+@inlined
 def _sum_up(graph: Graph, context: int) -> None:
     tree, sums, spans, scattered, hit = graph.tree, graph.sums, graph.spans, graph.scattered, graph.hit
     if spans[0, 1] + len(tree.entries) >= len(sums):

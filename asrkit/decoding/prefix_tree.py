@@ -3,20 +3,18 @@
 import hashlib
 import json
 import logging
-import tempfile
 from collections.abc import Sequence
 from contextlib import suppress
 from itertools import chain
-from pathlib import Path
 from typing import NamedTuple
 from zipfile import BadZipFile
 
 import numpy as np
 
 from asrkit import files
-from asrkit.decoding.lm_text import split_unspaced
-from asrkit.decoding.ngram import MARKERS, UNKNOWN, NgramModel
-from asrkit.text import UNSPACED, normalize
+from asrkit.ngram.model import MARKERS, UNKNOWN, NgramModel
+from asrkit.ngram.sentences import split_unspaced
+from asrkit.text.normalizer import UNSPACED, normalize
 from asrkit.tokenizer import WORD_START, Spelling, Tokenizer
 
 log = logging.getLogger(__name__)
@@ -61,9 +59,7 @@ def prefix_tree(
         return _build(tokenizer, lm, texts, hot), texts
     digest = hashlib.sha256(json.dumps([FORMAT_VERSION, lm.spaced, lm.words]).encode())
     digest.update(lm.grams[: len(lm.words) + 1].tobytes())
-    with tempfile.TemporaryDirectory() as folder:
-        tokenizer.save(Path(folder))
-        digest.update(b"".join(map(Path.read_bytes, sorted(Path(folder).iterdir()))))
+    digest.update(tokenizer.definition)
     path = files.cache_dir() / "lm" / f"tree-{digest.hexdigest()[:24]}.npz"
     with suppress(OSError, EOFError, ValueError, BadZipFile), np.load(path) as saved:
         return PrefixTree(*(saved[name][()] for name in PrefixTree._fields)), texts

@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from asrkit.decoding.backoff import advance, kernel
 from asrkit.decoding.graph import NO_WORD, Graph, end_word, hash_state, step
-from asrkit.decoding.ngram import END
+from asrkit.jit import inlined
+from asrkit.ngram.backoff import advance
+from asrkit.ngram.model import END
 
 IMPOSSIBLE = -1e30
 BINS, BINS_PER_NAT = 512, 8  # scores are ranked by a histogram, not by sorting
@@ -46,7 +47,7 @@ class Beam(NamedTuple):
     nbest: int
 
 
-@kernel
+@inlined
 def search(
     graph: Graph, beam: Beam, log_probs: np.ndarray, ranked: np.ndarray, frame: int, size: int, traced: int
 ) -> tuple[int, int, int]:
@@ -73,7 +74,7 @@ def search(
     return frame, size, traced
 
 
-@kernel
+@inlined
 def _extend(graph: Graph, beam: Beam, row: np.ndarray, ranked: np.ndarray, size: int) -> int:
     """Fill the candidates with the prefixes after one more frame, and count them."""
     weights, bins, candidates = graph.weights, beam.bins, beam.candidates
@@ -152,7 +153,7 @@ def _extend(graph: Graph, beam: Beam, row: np.ndarray, ranked: np.ndarray, size:
     return count
 
 
-@kernel
+@inlined
 def _select(beam: Beam, count: int) -> int:
     """Make the best candidates the new prefixes, and count them."""
     candidates, prefixes, bins = beam.candidates, beam.prefixes, beam.bins
@@ -188,7 +189,7 @@ def _select(beam: Beam, count: int) -> int:
     return size
 
 
-@kernel
+@inlined
 def conclude(graph: Graph, prefixes: np.ndarray, endings: np.ndarray) -> int:
     """Fill `endings` with the ways to end the sentence, with their `total` and last `text`; count them."""
     count = 0
@@ -210,7 +211,7 @@ def conclude(graph: Graph, prefixes: np.ndarray, endings: np.ndarray) -> int:
     return count
 
 
-@kernel
+@inlined
 def mark_ancestors(trace: np.ndarray, marks: np.ndarray) -> None:
     """Add to the marked tokens of the trace all that come before them."""
     for index in range(len(marks) - 1, 0, -1):
@@ -218,18 +219,18 @@ def mark_ancestors(trace: np.ndarray, marks: np.ndarray) -> None:
             marks[trace[index].parent] = True
 
 
-@kernel
+@inlined
 def _fill(array: np.ndarray, value: int) -> None:
     for index in range(len(array)):
         array[index] = value
 
 
-@kernel
+@inlined
 def _bin(distance: float) -> int:
     return int(min(max(distance * BINS_PER_NAT, 0.0), BINS - 1.0))
 
 
-@kernel
+@inlined
 def _log_add(a: float, b: float) -> float:
     high, low = max(a, b), min(a, b)
     return high if low - high < -12 else high + np.log(np.float32(1) + np.exp(np.float32(low - high)))

@@ -9,15 +9,16 @@ from typing import Any
 import numpy as np
 
 from asrkit.config import DecoderConfig
+from asrkit.config.schema import DECODER_WEIGHTS
 from asrkit.decoding.decoder import Decoder
-from asrkit.decoding.ngram import NgramModel
-from asrkit.scoring.errors import count_errors, is_unspaced
+from asrkit.ngram.model import NgramModel
+from asrkit.scoring.edits import count_errors, is_unspaced
 from asrkit.tokenizer import Tokenizer
 
 MAX_FRAMES = 30_000  # 15 minutes at 30 ms
 NARROW_BEAM, WIDE_BEAM = 16, 128  # at MAX_FRAMES; less speech allows wider ones
 NARROW_TRIALS, WIDE_TRIALS = 28, 5
-STEPS = {"lm_weight": 0.2, "word_bonus": 1.0, "blank_penalty": 1.0, "oov_penalty": 4.0}
+STEPS = dict(zip(DECODER_WEIGHTS, (0.2, 1.0, 1.0, 4.0), strict=True))
 # The valleys run askew: a heavier model deletes words, which the bonus or the blank penalty brings back.
 VALLEY = {"lm_weight": 1, "word_bonus": 0.5, "blank_penalty": 0.5}
 EXCHANGE = {"word_bonus": -1, "blank_penalty": 1}

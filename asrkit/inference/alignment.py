@@ -8,11 +8,11 @@ import numpy as np
 from asrkit.errors import UserError
 from asrkit.inference.engine import require
 from asrkit.inference.transcript import TimedWord, Transcript
-from asrkit.text import normalize
+from asrkit.text.normalizer import normalize
 from asrkit.tokenizer import WORD_START
 
 if TYPE_CHECKING:
-    from asrkit.recognizer import Audio, Recognizer
+    from asrkit.inference.recognizer import Audio, Recognizer
 
 MAX_MINUTES = 15  # the search keeps a table of frames by tokens
 

@@ -1,15 +1,14 @@
 """What runs the acoustic model: torch for a trained model, ONNX Runtime for an export."""
 
+from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
 
-from asrkit.config import ModelConfig
 from asrkit.errors import UserError
-
-GRAPH_FILE = "model.onnx"
+from asrkit.store.model_folder import ModelFolder
 
 
 class Engine(Protocol):
@@ -20,22 +19,18 @@ class Engine(Protocol):
         takes its whole utterance in one call. An engine keeps nothing, so streams can share it.
         """
 
-
-def can_stream(model: ModelConfig) -> bool:
-    skips_frames = model.frontend == "splice" and model.subsampling > 5  # a stream's buffer could not follow
-    return (
-        model.cell == "lstmp"
-        and model.normalization == "global"
-        and not (model.bidirectional or skips_frames)
-    )
+    def batch(self, utterances: Sequence[np.ndarray]) -> list[np.ndarray]:
+        """The log-probabilities (T, V) of each of several whole utterances."""
 
 
-def load_engine(folder: Path) -> Engine:
-    if (folder / GRAPH_FILE).exists():
-        return OnnxEngine(folder / GRAPH_FILE)
-    from asrkit.inference.torch_engine import TorchEngine
+def load_engine(stored: ModelFolder, device: str = "cpu") -> Engine:
+    if not stored.is_export:
+        from asrkit.inference.torch_engine import TorchEngine
 
-    return TorchEngine(folder)
+        return TorchEngine(stored, device)
+    if device not in ("cpu", "auto"):
+        raise UserError(f"an export runs on the CPU; for the device {device}, load the run that it came from")
+    return OnnxEngine(stored.graph())
 
 
 def require(package: str) -> None:
@@ -44,7 +39,7 @@ def require(package: str) -> None:
 
 
 class OnnxEngine:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, graph: Path | bytes) -> None:
         require("onnxruntime")
         import onnxruntime
         from onnxruntime.capi.onnxruntime_pybind11_state import Fail, InvalidArgument, InvalidProtobuf
@@ -52,9 +47,9 @@ class OnnxEngine:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1  # the time loop is serial; cores are better spent on other streams
         try:
-            self._session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+            self._session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
         except (Fail, InvalidArgument, InvalidProtobuf) as error:
-            raise UserError(f"{path}: cannot be loaded ({error}); copy or export it again") from None
+            raise UserError(f"the export cannot be loaded ({error}); copy or export it again") from None
         self._streams = len(self._session.get_inputs()) > 1
 
     def __call__(self, samples: np.ndarray, state: Any = None, last: bool = True) -> tuple[np.ndarray, Any]:
@@ -65,3 +60,6 @@ class OnnxEngine:
             None, {"waveform": samples, "state": state, "last": np.array(last)}
         )
         return log_probs, state
+
+    def batch(self, utterances: Sequence[np.ndarray]) -> list[np.ndarray]:
+        return [self(samples)[0] for samples in utterances]

@@ -4,7 +4,7 @@ A pause is a run of frames in which the model hears nothing. Each cut lies in th
 starts afresh there, so a word belongs to exactly one segment and memory does not grow with the recording.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
@@ -13,9 +13,9 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from asrkit.decoding.hypothesis import Hypothesis
-from asrkit.inference.engine import Engine, can_stream
+from asrkit.inference.engine import Engine
 from asrkit.inference.transcript import TimedWord, Transcript
-from asrkit.model_folder import ModelInfo
+from asrkit.store.model_folder import ModelInfo
 from asrkit.tokenizer import WORD_START
 
 LONGEST_SECONDS = 36.0  # LibriSpeech's longest utterance fits
@@ -51,7 +51,7 @@ class Segmenter:
 
     def __init__(self, engine: Engine, info: ModelInfo, tokens: list[str]) -> None:
         assert info.features.sample_rate
-        self.engine, self.streams = engine, can_stream(info.model)
+        self.engine, self.streams = engine, info.model.streams
         self.sample_rate = info.features.sample_rate
         self.hop = self.sample_rate // 100 * info.model.subsampling  # samples for each output frame
         self.frame_seconds = self.hop / self.sample_rate
@@ -59,6 +59,7 @@ class Segmenter:
         self._soundless = [index for index, token in enumerate(tokens) if index == 0 or token == WORD_START]
         times = np.arange(0, LONGEST_SECONDS, self.frame_seconds)
         self._needed = np.maximum(np.interp(times, *np.transpose(PAUSES)) / self.frame_seconds, 2)
+        self.window = len(self._needed) * self.hop + self.sample_rate // 10  # so long that it holds a cut
 
     def __call__(self, blocks: Iterable[np.ndarray]) -> Iterator[Segment]:
         """The segments of a recording that comes in blocks. They are the same for any size of block."""
@@ -69,6 +70,20 @@ class Segmenter:
         for block in blocks:
             yield from live.accept(block)
         yield from live.accept(np.zeros(0, np.float32), last=True)
+
+    def batch(self, recordings: Sequence[np.ndarray]) -> list[list[Segment]]:
+        """The segments of recordings that fit in `window`, from one pass of the model if possible."""
+        found = []
+        for audio, log_probs in zip(recordings, self.engine.batch(recordings), strict=True):
+            if not self.streams:
+                found.append([self._whole(audio, log_probs)])
+            elif self.find_cut(silent := self.silent(log_probs)):
+                found.append(list(self([audio])))
+            else:
+                found.append(
+                    [self.segment(0, len(audio), log_probs, not silent.all() and _has_signal(audio))]
+                )
+        return found
 
     def silent(self, log_probs: np.ndarray) -> np.ndarray:
         return np.exp(log_probs[:, self._soundless]).sum(1) > SILENT_PROBABILITY
@@ -91,20 +106,22 @@ class Segmenter:
         return Segment(start, end, self.frame_seconds, log_probs, audible)
 
     def _offline(self, blocks: Iterable[np.ndarray]) -> Iterator[Segment]:
-        window = len(self._needed) * self.hop + self.sample_rate // 10  # so long that it always holds a cut
         audio, first = np.zeros(0, np.float32), 0
         for block in blocks:
             audio = np.concatenate([audio, block])
-            while len(audio) > window:
-                for samples, segment in self._cut(audio[:window], first):
+            while len(audio) > self.window:
+                for samples, segment in self._cut(audio[: self.window], first):
                     yield segment
                     audio, first = audio[samples:], first + samples
         if first:
             yield from (segment for _, segment in self._cut(audio, first, last=True))
-        else:  # a short recording goes whole, exactly as its recipe would decode it
-            log_probs = self.engine(audio)[0]
-            audible = _has_signal(audio) and not self._steady(audio, len(log_probs)).all()
-            yield self.segment(0, len(audio), log_probs, audible)
+        else:
+            yield self._whole(audio, self.engine(audio)[0])
+
+    def _whole(self, audio: np.ndarray, log_probs: np.ndarray) -> Segment:
+        """A short recording goes whole, exactly as its recipe would decode it."""
+        audible = _has_signal(audio) and not self._steady(audio, len(log_probs)).all()
+        return self.segment(0, len(audio), log_probs, audible)
 
     def _cut(self, audio: np.ndarray, first: int, last: bool = False) -> Iterator[tuple[int, Segment]]:
         """One pass finds the pauses. A second gives each segment its own normalisation and context."""

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from asrkit.audio import Resampler
+from asrkit.audio.resampling import Resampler
 from asrkit.errors import UserError
 from asrkit.inference.segments import LiveSegmenter, Segment, Segmenter
 from asrkit.inference.transcript import Transcript, join

@@ -7,12 +7,14 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from asrkit.config import DropoutConfig, ModelConfig, PlaceConfig
+from asrkit.config import DropoutConfig, ModelConfig
+from asrkit.errors import UserError
 from asrkit.models.baseline import Baseline
 from asrkit.models.dropout import NO_DROPOUT, Dropout
 from asrkit.models.frontend import ConvFrontend, SpliceFrontend, standard_size
 from asrkit.models.lstmp import LSTMP
 from asrkit.ops.backends import choose_backend
+from asrkit.store.model_folder import ModelFolder
 
 # About the energy of 16-bit rounding noise. Digital silence lies far below it, and would skew every mean.
 FEATURE_FLOOR = 0.0
@@ -46,6 +48,20 @@ class AcousticModel(nn.Module):
         self.norms = nn.ModuleList(norm(size) for size in (*self.input_dims, dim))
         self.output = nn.Linear(dim, tokens)
 
+    @classmethod
+    def restore(cls, stored: ModelFolder) -> "AcousticModel":
+        """A stored model, on the CPU and ready to evaluate."""
+        info = stored.info
+        with torch.random.fork_rng(
+            []
+        ):  # the weights that are drawn here must not use up the caller's numbers
+            model = cls(info.model, info.features.bins, info.tokens)
+        try:
+            model.load_state_dict(stored.weights())
+        except RuntimeError:
+            raise UserError(f"{stored.path}: its weights do not fit its config; copy it again") from None
+        return model.eval()
+
     def forward(self, features: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
         """Fbank (B, T, bins) with lengths (B,) to log-probabilities (B, T', tokens) with their lengths."""
         return self.classify(self.normalize(features, lengths), lengths)
@@ -69,7 +85,7 @@ class AcousticModel(nn.Module):
         self, padded: Tensor, lengths: Tensor | None = None, states: Sequence[Any] | None = None
     ) -> tuple[Tensor, list[Any]]:
         """Normalised frames with the front end's context to (B, T', tokens), and each layer's state."""
-        x, finals = self.frontend(padded), []
+        x, finals = self.frontend(padded, self.backend()), []
         x = x.float() if self.config.residual else x  # the residual stream is never rounded to bf16
         for index, layer in enumerate(self.layers):
             # Time stays first in memory; the transposes are views that cancel the layer's own.
@@ -87,12 +103,18 @@ class AcousticModel(nn.Module):
         return logits[:rows].unflatten(0, x.shape[:2])
 
     def backend(self) -> str:
-        """What runs the recurrent layers on the model's device; an error if a named back end cannot."""
-        if self.config.cell != "lstmp":
-            return "torch"
-        return choose_backend(
-            self.config.backend, self.mean.device, self.mean.dtype, self.config.recurrent_dim or 1
-        )
+        """Whose kernels run the model and its loss here; an error if a named back end cannot."""
+        fed_back = max(getattr(layer, "recurrent_dim", 1) for layer in self.layers)
+        return choose_backend(self.config.backend, self.mean.device, self.mean.dtype, fed_back)
+
+    @property
+    def size(self) -> int:
+        return sum(parameter.numel() for parameter in self.parameters())
+
+    @property
+    def replayable(self) -> bool:
+        """Whether a training step can be recorded as a CUDA graph."""
+        return self.backend() == "cuda" and all(isinstance(layer, LSTMP) for layer in self.layers)
 
     def output_lengths(self, lengths: Tensor) -> Tensor:
         return (lengths + self.config.subsampling - 1) // self.config.subsampling
@@ -104,14 +126,14 @@ class AcousticModel(nn.Module):
 
 
 def _recurrent_layer(config: ModelConfig, input_dim: int, delay: int, dropout: DropoutConfig) -> nn.Module:
-    def at(place: PlaceConfig, **details: Any) -> Dropout:
-        if place.granularity is None:
+    def at(place: str, **details: Any) -> Dropout:
+        if place not in dropout.peaks:
             return NO_DROPOUT
-        return Dropout(dropout.p if place.p is None else place.p, place.granularity, **details)
+        return Dropout(dropout.peaks[place], getattr(dropout, place).granularity, **details)
 
     assert config.cell_dim and config.output_dim
     if config.cell != "lstmp":
-        return Baseline(config.cell, input_dim, config.output_dim, config.bidirectional, at(dropout.output))
+        return Baseline(config.cell, input_dim, config.output_dim, config.bidirectional, at("output"))
     return LSTMP(
         input_dim,
         config.cell_dim,
@@ -121,8 +143,8 @@ def _recurrent_layer(config: ModelConfig, input_dim: int, delay: int, dropout: D
         peepholes=config.peepholes,
         delay=delay,
         decay=config.decay,
-        gate_dropout=at(dropout.gates, gates=dropout.gates.which, coupled=dropout.gates.coupled),
-        output_dropout=at(dropout.output),
-        recurrent_dropout=at(dropout.recurrent),
+        gate_dropout=at("gates", gates=dropout.gates.which, coupled=dropout.gates.coupled),
+        output_dropout=at("output"),
+        recurrent_dropout=at("recurrent"),
         backend=config.backend,
     )

@@ -7,9 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from asrkit.errors import UserError
-
-GRANULARITIES = ("element", "frame", "sequence")
+from asrkit.config.keys import check_values
+from asrkit.config.schema import GATES, PlaceConfig
+from asrkit.config.validation import check_gates
 
 
 @dataclass(frozen=True)
@@ -18,18 +18,12 @@ class Dropout:
 
     p: float = 0.0
     granularity: str = "element"
-    gates: str = "ifo"
+    gates: str = GATES
     coupled: bool = False
 
     def __post_init__(self) -> None:
-        if not 0 <= self.p < 1:
-            raise UserError(f"a dropout probability must lie in [0, 1), not {self.p}")
-        if self.granularity not in GRANULARITIES:
-            raise UserError(
-                f"unknown granularity {self.granularity!r}; choose from {', '.join(GRANULARITIES)}"
-            )
-        if not self.gates or set(self.gates) - set("ifo"):
-            raise UserError(f"gates are named by some of the letters i, f and o, not {self.gates!r}")
+        check_values(PlaceConfig(self.granularity, self.p))
+        check_gates(self.gates)
 
 
 NO_DROPOUT = Dropout()

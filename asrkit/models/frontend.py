@@ -20,26 +20,26 @@ class ConvFrontend(nn.Module):
         self.second = nn.Conv2d(channels, channels, 3, padding=(0, 1))
         self.linear = nn.Linear(self.taps * ((bins + 1) // 8) * channels, dim)
 
-    def forward(self, features: Tensor) -> Tensor:
+    def forward(self, features: Tensor, backend: str) -> Tensor:
         """(B, left + T + right, bins) to (ceil(T / subsampling), B, dim)."""
         if not features.is_cpu or len(features) == 1:
-            return self._convolve(features)
+            return self._convolve(features, backend)
         # End to end, the batch is one utterance of a standard length. Outputs across the joins are dropped.
         (batch, length, _), stride, context = features.shape, self.first.stride[0], sum(self.context)
         pitch = -(-length // stride)
         joined = F.pad(features, (0, 0, 0, pitch * stride - length)).flatten(0, 1)
         joined = F.pad(joined, (0, 0, 0, standard_size(batch * pitch) * stride + context - len(joined)))
-        y = self._convolve(joined[None])[: batch * pitch].view(batch, pitch, -1)
+        y = self._convolve(joined[None], backend)[: batch * pitch].view(batch, pitch, -1)
         return y[:, : -((context - length) // stride)].transpose(0, 1).contiguous()
 
-    def _convolve(self, features: Tensor) -> Tensor:
+    def _convolve(self, features: Tensor, backend: str) -> Tensor:
         x = features[..., None].permute(0, 3, 1, 2)  # channels last
         for conv in (self.first, self.second):
-            x = self._pool(conv(x))
+            x = self._pool(conv(x), backend)
         return self.linear(_splice(x.permute(2, 0, 3, 1).flatten(2), self.taps, 1))
 
-    def _pool(self, x: Tensor) -> Tensor:
-        if self.training and x.is_cpu and x.dtype in (torch.float32, torch.bfloat16):
+    def _pool(self, x: Tensor, backend: str) -> Tensor:
+        if self.training and backend == "cpu" and x.dtype in (torch.float32, torch.bfloat16):
             from asrkit.ops.cpu.pooling import PoolRelu
 
             return PoolRelu.apply(x)
@@ -55,7 +55,7 @@ class SpliceFrontend(nn.Module):
         super().__init__()
         self.subsampling, self.output_dim = subsampling, 5 * bins
 
-    def forward(self, features: Tensor) -> Tensor:
+    def forward(self, features: Tensor, backend: str) -> Tensor:
         """(B, 2 + T + 2, bins) to (ceil(T / subsampling), B, 5 * bins)."""
         return _splice(features.transpose(0, 1), 5, self.subsampling)
 

@@ -4,9 +4,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from asrkit.config.schema import GATES
+from asrkit.config.sizes import projection_sizes
 from asrkit.errors import UserError
 from asrkit.models.dropout import NO_DROPOUT, Dropout, gate_mask, scaled_mask
-from asrkit.ops.backends import load_recurrence
+from asrkit.ops.backends import choose_backend, load_recurrence
 from asrkit.ops.types import Masks, State, Weights
 
 
@@ -44,8 +46,7 @@ class LSTMP(nn.Module):
         backend: str = "auto",
     ) -> None:
         super().__init__()
-        output_dim = max(cell_dim // 2, 1) if output_dim is None else output_dim
-        recurrent_dim = max(output_dim // 2, 1) if recurrent_dim is None else recurrent_dim
+        output_dim, recurrent_dim = projection_sizes(cell_dim, output_dim, recurrent_dim)
         if min(input_dim, cell_dim, recurrent_dim, delay) < 1 or recurrent_dim > output_dim:
             raise UserError("an LSTMP needs positive sizes and delay, and recurrent_dim <= output_dim")
         self.input_dim, self.cell_dim = input_dim, cell_dim
@@ -68,7 +69,7 @@ class LSTMP(nn.Module):
             self.peepholes = nn.Parameter(torch.zeros(self.directions, 3, cell_dim))
         else:
             self.register_buffer("peepholes", torch.zeros(self.directions, 3, cell_dim), persistent=False)
-        dropped = torch.tensor([float(gate in gate_dropout.gates) for gate in "ifo"])
+        dropped = torch.tensor([float(gate in gate_dropout.gates) for gate in GATES])
         self.register_buffer("gates_dropped", dropped, persistent=False)
         # What evaluation multiplies i, f and o by. It belongs to the weights: saved and averaged with them.
         self.register_buffer("gate_keep", torch.ones(3))
@@ -123,7 +124,9 @@ class LSTMP(nn.Module):
         else:
             initial = State(*(part.transpose(0, 1).flatten(0, 1)[:, None].to(self.bias) for part in state))
 
-        recurrence = load_recurrence(self.backend, device, self.bias.dtype, self.recurrent_dim)
+        recurrence = load_recurrence(
+            choose_backend(self.backend, device, self.bias.dtype, self.recurrent_dim)
+        )
         y, final = recurrence(x, folded_lengths, self.weights, masks, initial, self.decay)
 
         y = y.reshape(steps * delay, batch, self.directions * self.output_dim)
@@ -161,9 +164,11 @@ class LSTMP(nn.Module):
             raise UserError(f"x must be (batch, frames, {self.input_dim}), not {tuple(x.shape)}")
         if lengths is not None and lengths.shape != x.shape[:1]:
             raise UserError(f"lengths must be ({len(x)},), not {tuple(lengths.shape)}")
+        if lengths is not None and (lengths.is_floating_point() or lengths.dtype == torch.bool):
+            raise UserError(f"lengths must be whole numbers of frames, not {lengths.dtype}")
         if state is not None and self.directions == 2:
             raise UserError("a bidirectional layer takes no state")
-        shapes = [(len(x), self.delay, size) for size in (self.cell_dim, self.recurrent_dim)]
+        shapes = [(x.shape[0], self.delay, size) for size in (self.cell_dim, self.recurrent_dim)]
         if state is not None and [part.shape for part in state] != shapes:
             raise UserError(f"the state must be two tensors of shapes {shapes[0]} and {shapes[1]}")
 

@@ -4,8 +4,8 @@ from typing import Any, Protocol
 
 import torch
 from torch import Tensor
-from torch.autograd.function import once_differentiable
 
+from asrkit.ops.autograd import first_order
 from asrkit.ops.types import Masks, State, Tape, Weights
 
 
@@ -93,7 +93,7 @@ class _Layer(torch.autograd.Function):
         return output, *final
 
     @staticmethod
-    @once_differentiable
+    @first_order
     def backward(ctx: Any, d_y: Tensor, d_cell: Tensor, d_recurrent: Tensor) -> tuple[Tensor | None, ...]:
         loops, lengths, masks, decay, valid = ctx.call
         x, cell, recurrent, *parameters = ctx.saved_tensors
@@ -115,6 +115,7 @@ class _Layer(torch.autograd.Function):
             shape = len(operand), d_result.shape[2], operand.shape[2]
             return _product(loops, d_result.mT, operand, sums.new_empty(shape))
 
+        x = torch.where(valid[..., 0], x, 0)  # a gradient of zero would not cancel NaN in the padding
         d_weights = Weights(
             input=summed(_as_matrix(tape.gates), _as_matrix(x)).view_as(w.input),
             recurrent=summed(_by_direction(tape.gates), _by_direction(tape.fed)),

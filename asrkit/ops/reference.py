@@ -13,8 +13,9 @@ def recurrence(
     frames, batch = x.shape[:2]
     directions, _, recurrent_dim = weights.recurrent.shape
     valid = (torch.arange(frames, device=x.device)[:, None] < lengths)[..., None]
-    gate_masks = masks.gates.expand(frames, batch, directions, 3, -1)
-    recurrent_masks = masks.recurrent.expand(frames, batch, directions, -1)
+    x, dtype = torch.where(valid, x, 0), weights.bias.dtype  # padding may hold NaN
+    gate_masks = masks.gates.to(dtype).expand(frames, batch, directions, 3, -1)
+    recurrent_masks = masks.recurrent.to(dtype).expand(frames, batch, directions, -1)
     outputs, finals = [], []
     for g in range(directions):
         w = Weights(*(tensor[g] for tensor in weights))

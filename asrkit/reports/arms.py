@@ -4,36 +4,33 @@ import json
 import os
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
 
-from asrkit.config import INCIDENTAL_KEYS, PLACES
+from asrkit.config import LMConfig
+from asrkit.config.identity import PATH_KEYS, SEARCH, effective_settings
 from asrkit.errors import UserError
-from asrkit.reports.folder import Run
-
-# A setting that is filled in from another: (that other, the ratio).
-DERIVED = {f"dropout.{place}.p": ("dropout.p", 1.0) for place in PLACES} | {
-    "model.output_dim": ("model.cell_dim", 0.5),
-    "model.recurrent_dim": ("model.output_dim", 0.5),
-}
+from asrkit.reports.folder import RunView
 
 
 @dataclass
 class Arm:
     settings: dict[str, str]  # spelt as in an override, without those that are unset or have no effect
-    runs: dict[int, Run] = field(default_factory=dict)  # by seed
+    runs: dict[int, RunView] = field(default_factory=dict)  # by seed
     name: str = ""
 
 
-def group_runs(runs: Sequence[Run]) -> list[Arm]:
+def group_runs(runs: Sequence[RunView], decode: tuple[str, str]) -> list[Arm]:
     """The arms that have a finished run. Of runs with equal settings and seed, the first finished is kept."""
     arms: dict[frozenset[tuple[str, str]], Arm] = {}
+    spellings: dict[tuple[str, str], str] = {}
     for run in runs:
-        if run.settings:
-            settings = _effective(run.settings)
+        if run.config:
+            settings, contents = _settings(run, decode)
+            for key in settings.keys() & contents.keys():
+                settings[key] = _spell_content(spellings, key, settings[key], contents[key])
             arm = arms.setdefault(frozenset(settings.items()), Arm(settings))
-            if (seed := run.settings["seed"]) not in arm.runs or not arm.runs[seed].results:
+            if (seed := run.config.seed) not in arm.runs or not arm.runs[seed].results:
                 arm.runs[seed] = run
     finished = [arm for arm in arms.values() if any(run.results for run in arm.runs.values())]
     _shorten_paths(finished)
@@ -62,18 +59,30 @@ def choose_baseline(arms: Sequence[Arm], wanted: str | None) -> Arm:
     return matches[0]
 
 
-def _effective(settings: dict[str, Any]) -> dict[str, str]:
-    ignored = {"seed", *INCIDENTAL_KEYS}
-    for key, (source, ratio) in DERIVED.items():
-        if settings.get(source) is not None and settings.get(key) == settings[source] * ratio:
-            ignored.add(key)
-    if not any(settings.get(f"dropout.{place}.granularity") for place in PLACES):
-        ignored |= {key for key in settings if key.startswith("dropout.") and key != "dropout.name"}
-    return {
+def _settings(run: RunView, decode: tuple[str, str]) -> tuple[dict[str, str], dict[str, str]]:
+    """The settings behind a row, with the row's own LM and decoder; and digests of the files named."""
+    assert run.config
+    config, row = run.config, run.results.get(decode, {})
+    contents = {f"data.{name}": digest for name, digest in run.info.get("data", {}).items()}
+    contents |= run.info.get("inputs", {})
+    if "settings" in row:
+        search = run.folder.search(row)
+        config = replace(config, lm=search.lm or LMConfig(text=search.description), decoder=search.asked)
+        contents |= {"lm.text": search.lm_digest, "lm.arpa": search.lm_digest}
+    settings = {
         key: value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, separators=(",", ":"))
-        for key, value in settings.items()
-        if key not in ignored and value is not None
+        for key, value in effective_settings(config).items()
+        if key not in ("seed", "data.test") and not (decode[1] == "greedy" and key.startswith(SEARCH))
     }
+    return settings, {key: digest for key, digest in contents.items() if digest and key in PATH_KEYS}
+
+
+def _spell_content(spellings: dict[tuple[str, str], str], key: str, path: str, digest: str) -> str:
+    """One spelling for the same content wherever it lies, and another for other content at the same path."""
+    if (key, digest) not in spellings:
+        taken = any((other, spelt) == (key, path) for (other, _), spelt in spellings.items())
+        spellings[key, digest] = f"{path}@{digest[:8]}" if taken else path
+    return spellings[key, digest]
 
 
 def _shorten_paths(arms: Sequence[Arm]) -> None:

@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import PercentFormatter
 
-from asrkit.reports.folder import Run
+from asrkit.reports.folder import RunView
 from asrkit.reports.tables import Summary, signed
 
 INK = "#1c2430"
@@ -65,7 +65,7 @@ def inline(figure: Figure) -> Markup:
 
 
 @styled
-def run_curves(run: Run) -> Figure:
+def run_curves(run: RunView) -> Figure:
     titles = "Error rate on dev (%)", "CTC loss", "Dropout probability", "Learning rate"
     figure, (rates, losses, schedule, learning_rate) = _panels(titles)
     for axes, keys in (
@@ -84,7 +84,7 @@ def run_curves(run: Run) -> Figure:
 
 
 @styled
-def arm_curves(arms: Sequence[Sequence[Run]], metric: str) -> Figure:
+def arm_curves(arms: Sequence[Sequence[RunView]], metric: str) -> Figure:
     """A line for each run, a colour for each arm."""
     titles = f"Greedy {metric.upper()} on dev (%)", "CTC loss on dev", *["Dropout probability"] * 2
     figure, panels = _panels(titles)
@@ -137,12 +137,12 @@ def _panels(titles: Sequence[str]) -> tuple[Figure, list[Axes]]:
     return figure, panels
 
 
-def _series(run: Run, key: str) -> np.ndarray:
+def _series(run: RunView, key: str) -> np.ndarray:
     """(2, epochs): progress, and the value or NaN."""
     return np.array([[row.get(name) for row in run.metrics] for name in ("progress", key)], dtype=float)
 
 
-def _schedules(axes: Axes, runs: Sequence[Run], first_colour: int) -> None:
+def _schedules(axes: Axes, runs: Sequence[RunView], first_colour: int) -> None:
     keys = {}
     for index, run in enumerate(runs):
         width = 1.4 + 2.6 * (len(runs) - 1 - index) / len(runs)  # so that equal schedules all show

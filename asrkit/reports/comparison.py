@@ -16,14 +16,15 @@ from asrkit.errors import UserError
 from asrkit.files import atomic, write_text
 from asrkit.reports import charts, tables
 from asrkit.reports.arms import Arm, choose_baseline, group_runs, varying_keys
-from asrkit.reports.folder import Run, find_runs
+from asrkit.reports.folder import RunView
 from asrkit.reports.pages import write_page
 from asrkit.reports.tables import Summary
 from asrkit.scoring.bootstrap import CONFIDENCE, bootstrap, central_interval
-from asrkit.scoring.errors import percent
-from asrkit.scoring.results import read_decode
-from asrkit.scoring.scores import Scores
+from asrkit.scoring.edits import percent
+from asrkit.scoring.scores import Scores, overlap_remark
 from asrkit.scoring.significance import MIN_SPEAKERS, clusters, difference
+from asrkit.store.results import read_decode
+from asrkit.store.run_folder import find_runs
 
 log = logging.getLogger(__name__)
 
@@ -45,9 +46,9 @@ def compare_runs(
     as_json: bool = False,
 ) -> Summary:
     """Print the comparison of the runs under `folders`, write its files to `output`, and return its JSON."""
-    runs = find_runs(folders)
+    runs = list(map(RunView, find_runs(folders)))
     key = _choose_decode(runs, folders, set_name, decoder)
-    arms = group_runs(runs)
+    arms = group_runs(runs, key)
     left_out = _left_out(runs, arms, key)
     for arm in arms:
         arm.runs = {seed: run for seed, run in sorted(arm.runs.items()) if key in run.results}
@@ -71,10 +72,10 @@ def compare_runs(
 
 
 def _choose_decode(
-    runs: list[Run], folders: Sequence[Path], set_name: str | None, decoder: str | None
+    runs: list[RunView], folders: Sequence[Path], set_name: str | None, decoder: str | None
 ) -> Key:
     """Of the rows asked for, the one that most runs have."""
-    counts = Counter(key for run in runs if run.settings for key in run.results)
+    counts = Counter(key for run in runs if run.config for key in run.results)
     if not counts:
         names = ", ".join(map(str, folders))
         raise UserError(f"{names}: no finished run here ({len(runs)} without results.json); train some first")
@@ -86,12 +87,12 @@ def _choose_decode(
     return max(fitting, key=lambda key: (not key[0].startswith("dev"), counts[key]))
 
 
-def _left_out(runs: list[Run], arms: list[Arm], key: Key) -> list[dict[str, str]]:
+def _left_out(runs: list[RunView], arms: list[Arm], key: Key) -> list[dict[str, str]]:
     root = Path(os.path.commonpath([run.path.resolve().parent for run in runs]))
     kept = {run.path for arm in arms for run in arm.runs.values()}
     left_out = []
     for run in runs:
-        if not (run.results and run.settings):
+        if not (run.results and run.config):
             status = "failed or unfinished"
         elif run.path not in kept:
             status = "repeats another run"
@@ -110,7 +111,7 @@ def _read_scores(arms: list[Arm], key: Key) -> list[Scored]:
     first = read_decode(first_run.path, first_run.results[key])[0]
     expected = dict(zip(first.ids, first.references, strict=True))
 
-    def read(run: Run) -> Scores:
+    def read(run: RunView) -> Scores:
         scores = read_decode(run.path, run.results[key])[0]
         if differing := expected.items() ^ set(zip(scores.ids, scores.references, strict=True)):
             raise UserError(
@@ -136,7 +137,7 @@ def _summarise(arms: list[Arm], scored: list[Scored], key: Key, metric: str | No
     means = [np.mean(list(arm.values()), 0) for arm in errors]
 
     varying = varying_keys(arms)
-    rows = [_describe(arm, scores, varying) for arm, scores in zip(arms, scored, strict=True)]
+    rows = [_describe(arm, scores, varying, key) for arm, scores in zip(arms, scored, strict=True)]
     rows[0] |= {"difference": None, "interval": None, "verdict": "baseline"}
     for row, arm_errors, mean in zip(rows[1:], by_unit[1:], means[1:], strict=True):
         row |= difference(arm_errors, by_unit[0], unit_lengths, comparisons=len(arms) - 1)._asdict()
@@ -161,7 +162,7 @@ def _summarise(arms: list[Arm], scored: list[Scored], key: Key, metric: str | No
     }
 
 
-def _describe(arm: Arm, scored: Scored, varying: list[str]) -> dict[str, Any]:
+def _describe(arm: Arm, scored: Scored, varying: list[str], decode: Key) -> dict[str, Any]:
     runs: list[dict[str, Any]] = [
         {"seed": seed, "train_seconds": arm.runs[seed].info.get("train_seconds")}
         | {metric: percent(*scores.tally(metric)) for metric in ("wer", "cer")}
@@ -169,6 +170,7 @@ def _describe(arm: Arm, scored: Scored, varying: list[str]) -> dict[str, Any]:
     ]
     settings = {key: arm.settings.get(key) for key in varying}
     row: dict[str, Any] = {"name": arm.name, "settings": settings, "runs": runs}
+    row["overlap"] = overlap_remark(next(iter(arm.runs.values())).results[decode])
     for metric in "wer", "cer":
         rates = [run[metric] for run in runs]
         row |= {metric: fmean(rates), f"{metric}_std": stdev(rates) if len(rates) > 1 else None}
@@ -180,6 +182,9 @@ def _notes(rows: list[dict[str, Any]], speakers: str | None) -> list[str]:
     """What a reader must know to take the table for no more than it says."""
     baseline, *others = rows
     notes = ["Rates are in percent: the mean over seeds ± their standard deviation."]
+    for overlap in dict.fromkeys(row["overlap"] for row in rows if row["overlap"]):
+        names = [row["name"] for row in rows if row["overlap"] == overlap]
+        notes.append(f"For {'every arm' if len(names) == len(rows) else ', '.join(names)}: {overlap}.")
     if not others:
         return [*notes, "These runs differ only in their seed, so there is nothing to compare."]
     corrected = f", corrected for {len(others)} comparisons" if len(others) > 1 else ""

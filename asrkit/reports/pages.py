@@ -9,6 +9,7 @@ import jinja2
 from asrkit import __version__
 from asrkit.files import write_text
 from asrkit.reports.tables import duration, signed
+from asrkit.scoring.scores import overlap_remark
 
 
 def fit(items: Iterable[Any], macro: Callable[..., str], budget: float, *arguments: Any) -> list[str]:
@@ -26,6 +27,6 @@ def fit(items: Iterable[Any], macro: Callable[..., str], budget: float, *argumen
 def write_page(path: Path, template: str, **values: Any) -> None:
     loader = jinja2.PackageLoader("asrkit.reports")
     environment = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True)
-    environment.filters |= {"fit": fit, "duration": duration, "signed": signed}
+    environment.filters |= {"fit": fit, "duration": duration, "signed": signed, "overlap": overlap_remark}
     environment.filters |= {"rate": "{:.2f}".format, "thousands": "{:,}".format}
     write_text(path, environment.get_template(template).render(version=__version__, **values))

@@ -109,7 +109,7 @@ def latex(summary: Summary) -> str:
 
 def spreadsheet(summary: Summary) -> str:
     shared = ["set", "decoder", "metric"]
-    own = ["wer", "wer_std", "cer", "cer_std", "train_seconds", "verdict", "difference"]
+    own = ["wer", "wer_std", "cer", "cer_std", "train_seconds", "verdict", "overlap", "difference"]
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
     writer.writerow(["arm", *shared, "seeds", *own, "low", "high"])

@@ -1,0 +1,1 @@
+"""Error rates, and whether their differences are real."""

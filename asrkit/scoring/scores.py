@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from asrkit.scoring.bootstrap import CONFIDENCE, bootstrap, central_interval
-from asrkit.scoring.errors import Counts, align, count_errors, is_unspaced, percent
+from asrkit.scoring.edits import Counts, align, count_errors, is_unspaced, percent
 
 FORMAT_VERSION = 1
 
@@ -108,7 +108,18 @@ class Scores:
         }
 
 
-def headlines(scores: Scores) -> list[str]:
+def overlap_remark(row: dict[str, Any]) -> str:
+    """What a row's set shares with the training data and the LM's text, which flatters its error rate."""
+    overlap, total = row.get("overlap") or {}, row["utterances"]
+    remarks = {
+        "lm_sentences": f"{{:,}} of {total:,} sentences are in the LM's text",
+        "sentences": f"{{:,}} of {total:,} sentences are in training",
+        "speakers": "{:,} speaker(s) are in training",
+    }
+    return ", ".join(text.format(overlap[kind]) for kind, text in remarks.items() if overlap.get(kind))
+
+
+def headlines(scores: Scores, remark: str = "") -> list[str]:
     """Kaldi's %WER line and its like for characters, the leading one first."""
     row = scores.row
     lines = [
@@ -119,16 +130,16 @@ def headlines(scores: Scores) -> list[str]:
         lines[position] = lines[position].format(label=scores.label("wer"), **row)
         if interval:
             lines[position] += f" {CONFIDENCE:.0%} interval {interval[0]:.2f} to {interval[1]:.2f}"
-    if row["unit"] == "phone":  # the letters of phones' names mean nothing
-        return lines[:1]
-    return lines if scores.metric == "wer" else lines[::-1]
+    first, second = lines if scores.metric == "wer" else lines[::-1]
+    first += f"; {remark}" if remark else ""
+    return [first] if row["unit"] == "phone" else [first, second]  # the letters of phones' names mean nothing
 
 
-def describe(scores: Scores, limit: int | None = None) -> str:
+def describe(scores: Scores, limit: int | None = None, remark: str = "") -> str:
     """The text of wer.txt. `limit` cuts each list short."""
     errors, lengths = scores.tally()
     wrong, total = np.count_nonzero(errors), len(errors)
-    lines = [*headlines(scores), f"%SER {100 * wrong / total:.2f} [ {wrong} / {total} ]"]
+    lines = [*headlines(scores, remark), f"%SER {100 * wrong / total:.2f} [ {wrong} / {total} ]"]
     if speakers := scores.by_speaker()[:limit]:
         lines += ["", f"{scores.label():>7} {'errors':>7} {scores.noun():>10}  speaker, the worst first"]
         lines += [f"{each.rate:7.2f} {each.errors:7} {each.length:10}  {each.name}" for each in speakers]

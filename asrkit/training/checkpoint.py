@@ -3,6 +3,7 @@
 import io
 import os
 import pickle
+import zipfile
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -10,10 +11,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from asrkit.config import TrainerConfig
 from asrkit.errors import UserError
-from asrkit.files import atomic, check_format
+from asrkit.files import atomic
+from asrkit.store.records import VERSION_KEY, check_version
 
-FORMAT_VERSION = 1
+VERSION = 2  # version 1 held the sum of the weights to be averaged, not their mean
 
 
 @dataclass
@@ -31,26 +34,32 @@ class Checkpoint:
     weights: dict[str, Tensor] = field(default_factory=dict)
     optimizer: list[dict[str, Any]] = field(default_factory=list)
     best: dict[str, Tensor] = field(default_factory=dict)  # the weights of the best epoch on dev
-    total: dict[str, Tensor] = field(default_factory=dict)  # the sum of the weights to be averaged
+    average: dict[str, Tensor] = field(default_factory=dict)  # of the last epochs' weights
     finished: bool = False  # `weights` are then the chosen ones, and the other tensors are gone
 
     def save(self, path: Path) -> None:
         # Through memory, as torch's own writer turns a full disk into an obscure RuntimeError.
         buffer = io.BytesIO()
-        torch.save({"format_version": FORMAT_VERSION, **vars(self)}, buffer)
+        torch.save({VERSION_KEY: VERSION, **vars(self)}, buffer)
         with atomic(path) as partial, partial.open("wb") as file:
             file.write(buffer.getbuffer())
             file.flush()
             os.fsync(file.fileno())
 
     @classmethod
-    def load(cls, path: Path) -> "Checkpoint":
+    def load(cls, path: Path, config: TrainerConfig) -> "Checkpoint":
         """The saved checkpoint, or that of a run that has not begun."""
         if not path.exists():
             return cls()
         try:
-            saved = torch.load(path, map_location="cpu")
-        except (RuntimeError, EOFError, OSError, pickle.UnpicklingError):
+            with zipfile.ZipFile(path) as archive:  # torch writes checksums, but does not read them
+                if archive.testzip():
+                    raise zipfile.BadZipFile
+            saved = torch.load(path, map_location="cpu", weights_only=True)
+        except (RuntimeError, EOFError, OSError, pickle.UnpicklingError, zipfile.BadZipFile):
             raise UserError(f"{path}: damaged; copy it again, or delete it to train from the start") from None
-        check_format(path, saved.pop("format_version", None), FORMAT_VERSION)
+        if check_version(path, saved, VERSION) == 1:
+            count = saved["epoch"] - config.first_averaged_epoch
+            saved["average"] = {name: total / count for name, total in saved.pop("total").items()}
+        del saved[VERSION_KEY]
         return cls(**saved)

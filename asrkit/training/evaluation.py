@@ -7,13 +7,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from asrkit.audio.fbank import FRAMES_PER_SECOND
 from asrkit.data.batching import batch_by_length, pad
 from asrkit.data.cache import SpeechSet
 from asrkit.decoding.greedy import best_path
-from asrkit.features import FRAMES_PER_SECOND
 from asrkit.models.acoustic import AcousticModel
 from asrkit.ops.ctc import ctc_loss
-from asrkit.scoring.errors import error_rates
+from asrkit.scoring.edits import error_rates
 from asrkit.tokenizer import Tokenizer
 from asrkit.training.hardware import Hardware
 
@@ -46,8 +46,10 @@ def evaluate(model: AcousticModel, speech: SpeechSet, tokenizer: Tokenizer, hard
     """Greedy results on a set; the ranks share its utterances and all get the same answer."""
     hypotheses, sums = {}, np.zeros(3)
     for indices, log_probs, lengths in _forward(model, speech, hardware):
-        labels = pad([np.array(tokenizer.encode(speech.utterances[i].text), np.int64) for i in indices])
-        losses = ctc_loss(log_probs, lengths, *map(hardware.send, labels))
+        labels, counts = pad(
+            [np.array(tokenizer.encode(speech.utterances[i].text), np.int64) for i in indices]
+        )
+        losses = ctc_loss(log_probs, lengths, hardware.send(labels), hardware.send(counts), model.backend())
         sums[0] += losses.nan_to_num(torch.nan, 0).sum().item()  # too short for its labels: infinite
         for index, scores in _unpad(indices, log_probs, lengths).items():
             hypotheses[index] = tokenizer.decode(best_path(scores))

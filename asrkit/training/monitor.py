@@ -1,19 +1,17 @@
 """What the user sees of training: a progress bar, the log, metrics.jsonl and TensorBoard."""
 
-import json
 import logging
 import sys
 import time
 from datetime import timedelta
-from pathlib import Path
 from typing import Any
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 from torch.utils.tensorboard import SummaryWriter
 
-from asrkit.config import flatten
-from asrkit.files import write_text
+from asrkit.config.keys import flatten
+from asrkit.store.run_folder import RunFolder
 from asrkit.training.evaluation import Evaluation
 
 log = logging.getLogger(__name__)
@@ -23,12 +21,12 @@ SAMPLE_CHARACTERS = 100
 
 
 class Monitor:
-    def __init__(self, run_dir: Path, epochs: int, unit: str, done: float, step: int) -> None:
+    def __init__(self, folder: RunFolder, epochs: int, unit: str, done: float, step: int) -> None:
         """`done` and `step` say where this process takes over."""
-        self.run_dir, self.epochs, self.unit = run_dir, epochs, unit
+        self.folder, self.epochs, self.unit = folder, epochs, unit
         self.start, self.start_time = done, time.monotonic()
         self.line_time = self.start_time
-        self.board = SummaryWriter(str(run_dir / "tensorboard"), purge_step=step + 1)
+        self.board = SummaryWriter(str(folder.tensorboard), purge_step=step + 1)
         columns = TextColumn("{task.description}"), BarColumn(), TaskProgressColumn()
         self.bar = Progress(*columns, console=Console(stderr=True), transient=True)
         self.task = self.bar.add_task("", total=1.0)
@@ -63,9 +61,9 @@ class Monitor:
                 "  Only blanks come out. That is how CTC begins; if it lasts, train for more epochs, "
                 "lower the learning rate, or check that the transcripts match the audio."
             )
-        write_text(self.run_dir / "metrics.jsonl", "".join(json.dumps(line) + "\n" for line in history))
+        self.folder.save_metrics(history)
         for name, value in flatten(row).items():
-            if name not in ("format_version", "step"):
+            if name != "step":
                 self.board.add_scalar(name, value, row["step"])
 
     def close(self) -> None:

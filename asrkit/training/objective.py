@@ -1,6 +1,7 @@
 """One training batch, from the feature cache to its CTC loss."""
 
 import math
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -8,14 +9,21 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from asrkit.audio.fbank import FRAMES_PER_SECOND
 from asrkit.config import Config
 from asrkit.data.augment import Augmentation, draw_augmentation, perturbed_frames
 from asrkit.data.batching import epoch_batches, pad
 from asrkit.data.cache import SpeechSet
-from asrkit.features import FRAMES_PER_SECOND
 from asrkit.models.acoustic import AcousticModel
 from asrkit.ops.ctc import ctc_loss
 from asrkit.tokenizer import Tokenizer
+
+
+def frames_needed(config: Config, tokenizer: Tokenizer, text: str) -> int:
+    """CTC needs an output frame for each label and between equal ones, even at the fastest tempo."""
+    labels = tokenizer.encode(text)
+    outputs = len(labels) + sum(a == b for a, b in pairwise(labels))
+    return math.floor(max(outputs - 1, 0) * config.model.subsampling * (1 + config.augment.speed)) + 1
 
 
 class Batch(NamedTuple):
@@ -91,7 +99,7 @@ class Objective(nn.Module):
         normalized = self.model.normalize(augmentation.distort(features), augmentation.lengths)
         with torch.autocast(features.device.type, torch.bfloat16, self.mixed, cache_enabled=False):
             log_probs, lengths = self.model.classify(augmentation.mask(normalized), augmentation.lengths)
-        loss = ctc_loss(log_probs, lengths, labels, label_lengths).sum()
+        loss = ctc_loss(log_probs, lengths, labels, label_lengths, self.model.backend()).sum()
         if not self.consistency:
             return loss
         # CR-CTC (Yao et al., 2024): each view of an utterance learns from the other's posteriors.

@@ -1,18 +1,20 @@
 """The units and weights that training starts from: new ones, or those of a trained model."""
 
 import logging
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import torch
 
-from asrkit.config import Config, ModelConfig
+from asrkit.config import Config, TokenizerConfig
+from asrkit.config.keys import values_of
+from asrkit.config.validation import validate
 from asrkit.data.cache import SpeechSet
 from asrkit.errors import UserError
-from asrkit.model_folder import ModelInfo, find_model, load_model
 from asrkit.models.acoustic import FEATURE_FLOOR, AcousticModel
-from asrkit.tokenizer import Tokenizer, load_tokenizer, train_tokenizer
+from asrkit.store.model_folder import ModelFolder
+from asrkit.tokenizer import Tokenizer, train_tokenizer
 
 log = logging.getLogger(__name__)
 
@@ -23,27 +25,35 @@ def adopt_source(config: Config) -> Config:
     """For fine-tuning, `config` with the network and features of `trainer.init_from`."""
     if not config.trainer.init_from:
         return config
-    info = ModelInfo.load(_source(config))
-    model = replace(info.model, backend=config.model.backend)
-    for key, value in asdict(config.model).items():
-        if value not in (getattr(ModelConfig(), key), getattr(model, key)):
-            raise UserError(
-                f"model.{key}={value}, but trainer.init_from has {getattr(model, key)}; leave it out"
-            )
-    return replace(config, model=model, features=info.features)
+    info = _source(config).info
+    adopted = replace(config, model=replace(info.model, backend=config.model.backend), features=info.features)
+    asked, given, defaults = values_of(config), values_of(adopted), values_of(Config())
+    for name, value in asked.items():
+        if value not in (defaults[name], given[name]):
+            raise UserError(f"{name}={value}, but trainer.init_from has {given[name]}; leave it out")
+    validate(adopted)
+    return adopted
 
 
 def initial_tokenizer(config: Config, texts: list[str]) -> Tokenizer:
-    """New units, unless fine-tuning a model whose pieces can spell every transcript."""
+    """New units, unless a fine-tuned model's own can spell every transcript and no others are asked for."""
     if config.trainer.init_from and config.tokenizer.name != "phones":
-        source = load_tokenizer(_source(config))
-        if source.unit == "word" and all(source.decode(source.encode(text)) == text for text in texts):
+        source = _source(config).tokenizer
+        fits = config.tokenizer.name == TokenizerConfig.name or any(
+            len(token) > 1 for token in source.tokens[1:]
+        )
+        if (
+            source.unit == "word"
+            and fits
+            and all(source.decode(source.encode(text)) == text for text in texts)
+        ):
+            log.info("Keeping the %d units of trainer.init_from", len(source.tokens))
             return source
     return train_tokenizer(config.tokenizer, texts, config.data.normalizer)
 
 
 def initial_model(config: Config, tokenizer: Tokenizer, speech: SpeechSet) -> AcousticModel:
-    torch.manual_seed(config.seed)
+    torch.default_generator.manual_seed(config.seed)
     model = AcousticModel(config.model, config.features.bins, len(tokenizer.tokens), config.dropout)
     if config.trainer.init_from:
         _copy_weights(model, tokenizer, _source(config))
@@ -58,10 +68,10 @@ def initial_model(config: Config, tokenizer: Tokenizer, speech: SpeechSet) -> Ac
     return model
 
 
-def _copy_weights(model: AcousticModel, tokenizer: Tokenizer, folder: Path) -> None:
+def _copy_weights(model: AcousticModel, tokenizer: Tokenizer, source: ModelFolder) -> None:
     """All of the source's weights, and of its output layer the rows of the units that both have."""
-    weights, fresh = load_model(folder).state_dict(), model.state_dict()
-    source_rows = {token: row for row, token in enumerate(load_tokenizer(folder).tokens)}
+    weights, fresh = source.weights(), model.state_dict()
+    source_rows = {token: row for row, token in enumerate(source.tokenizer.tokens)}
     shared = {row: source_rows[token] for row, token in enumerate(tokenizer.tokens) if token in source_rows}
     for name in ("output.weight", "output.bias"):
         fresh[name][list(shared)] = weights[name][list(shared.values())]
@@ -69,11 +79,11 @@ def _copy_weights(model: AcousticModel, tokenizer: Tokenizer, folder: Path) -> N
     model.load_state_dict(weights)
     log.info(
         "Fine-tuning %s; %d of %d units are new",
-        folder,
+        source.path,
         len(tokenizer.tokens) - len(shared),
         len(tokenizer.tokens),
     )
 
 
-def _source(config: Config) -> Path:
-    return find_model(Path(config.trainer.init_from or "").expanduser())
+def _source(config: Config) -> ModelFolder:
+    return ModelFolder(Path(config.trainer.init_from or ""))

@@ -1,24 +1,25 @@
 """The training loop."""
 
 import logging
-import math
 import time
 from collections.abc import Callable
 from contextlib import nullcontext
 from functools import partial
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.parallel import DistributedDataParallel
+from torch.optim.swa_utils import get_swa_multi_avg_fn
 
 from asrkit.config import Config
+from asrkit.config.schedules import Schedule, learning_rate_scale
 from asrkit.data.batching import prefetch
 from asrkit.data.cache import SpeechSet
 from asrkit.errors import UserError
 from asrkit.models.acoustic import AcousticModel
+from asrkit.store.run_folder import RunFolder
 from asrkit.tokenizer import Tokenizer
 from asrkit.training.checkpoint import Checkpoint
 from asrkit.training.evaluation import Evaluation, evaluate
@@ -27,11 +28,9 @@ from asrkit.training.hardware import Hardware
 from asrkit.training.monitor import Monitor
 from asrkit.training.objective import Batch, Epoch, Objective
 from asrkit.training.optim import Optimizer
-from asrkit.training.schedules import Schedule, dropout_peaks, learning_rate_scale
 
 log = logging.getLogger(__name__)
 
-METRICS_VERSION = 1
 STEPS_BETWEEN_READINGS = 50  # reading a loss makes the host wait for the device, so losses are read in bulk
 SECONDS_BETWEEN_CHECKPOINTS = 60  # within an epoch
 MAX_SKIPPED_IN_A_ROW = 10
@@ -47,7 +46,7 @@ class Step(NamedTuple):
 
 
 class Trainer:
-    """Trains `model` in place, from the checkpoint in `run_dir` if there is one."""
+    """Trains `model` in place, from the checkpoint in `folder` if there is one."""
 
     def __init__(
         self,
@@ -56,17 +55,15 @@ class Trainer:
         tokenizer: Tokenizer,
         sets: dict[str, SpeechSet],
         hardware: Hardware,
-        run_dir: Path,
+        folder: RunFolder,
     ) -> None:
         assert config.trainer.epochs
         self.config, self.model, self.tokenizer, self.sets = config, model, tokenizer, sets
-        self.hardware, self.run_dir, self.epochs = hardware, run_dir, config.trainer.epochs
-        self.path = run_dir / "checkpoints" / "last.pt"
+        self.hardware, self.folder, self.epochs = hardware, folder, config.trainer.epochs
         self.schedule = Schedule.parse(config.dropout.schedule)
-        self.averaged_epochs = max(math.ceil(config.trainer.average * self.epochs), 1)
         dtype = torch.bfloat16 if config.trainer.precision == "bf16" else torch.float32
         self.optimizer = Optimizer(model, config.optim, dtype)
-        self.state = Checkpoint.load(self.path)
+        self.state = Checkpoint.load(folder.checkpoint, config.trainer)
         if self.state.weights:
             model.load_state_dict(self.state.weights)
         if self.state.optimizer:
@@ -74,7 +71,7 @@ class Trainer:
         self.objective: torch.nn.Module = Objective(model, config)
         if hardware.ranks > 1:
             self.objective = DistributedDataParallel(self.objective, broadcast_buffers=False)
-        self.replays = model.backend() == "cuda" and hardware.ranks == 1
+        self.replays = model.replayable and hardware.ranks == 1
         self.differentiate = self._on_device(self._differentiate)
         self.update = self._on_device(self.optimizer.step)
         self.monitor: Monitor | None = None
@@ -97,7 +94,7 @@ class Trainer:
             self.optimizer.zero_grad()
         if self.hardware.rank == 0:
             done = epoch.progress(state.batch)
-            self.monitor = Monitor(self.run_dir, self.epochs, self.tokenizer.unit, done, state.step)
+            self.monitor = Monitor(self.folder, self.epochs, self.tokenizer.unit, done, state.step)
         self.clock = time.monotonic()
         try:
             while state.epoch < self.epochs:
@@ -107,7 +104,7 @@ class Trainer:
             if self.monitor:
                 self.monitor.close()
         self._choose_weights()
-        state.finished, state.best, state.total = True, {}, {}
+        state.finished, state.best, state.average = True, {}, {}
         self._save()
         return state
 
@@ -194,7 +191,6 @@ class Trainer:
         self.model.scale_dropout(scale)
         dev = self._evaluate()
         row = {
-            "format_version": METRICS_VERSION,
             "epoch": state.epoch + 1,
             "step": state.step,
             "progress": progress,
@@ -205,15 +201,17 @@ class Trainer:
             "dev_cer": dev.cer,
             "blank_rate": dev.blank_rate,
             "lr": self.config.optim.lr * learning_rate_scale(self.config.optim, progress),
-            "dropout": {place: scale * peak for place, peak in dropout_peaks(self.config.dropout).items()},
+            "dropout": {place: scale * peak for place, peak in self.config.dropout.peaks.items()},
         }
         state.history.append(row)
         state.epoch, state.batch, state.loss_sum, state.frame_sum = state.epoch + 1, 0, 0.0, 0
         weights = self.model.state_dict()
         if self._best_epoch() is row:
             state.best = {name: tensor.clone() for name, tensor in weights.items()}
-        if state.epoch > self.epochs - self.averaged_epochs:
-            state.total = {name: tensor.cpu() + state.total.get(name, 0) for name, tensor in weights.items()}
+        if (averaged := state.epoch - 1 - self.config.trainer.first_averaged_epoch) >= 0:
+            latest = [tensor.to("cpu", copy=True) for tensor in weights.values()]
+            state.average = state.average or dict(zip(weights, latest, strict=True))
+            get_swa_multi_avg_fn()([state.average[name] for name in weights], latest, averaged)
         if self.monitor:
             self.monitor.end_epoch(state.history, dev)
         # Epochs can be so short that saving each would show in the time.
@@ -225,15 +223,13 @@ class Trainer:
 
         The best of many epochs on a small dev set is often just the luckiest, hence the two conditions.
         """
-        self.model.load_state_dict(
-            {name: total / self.averaged_epochs for name, total in self.state.total.items()}
-        )
+        self.model.load_state_dict(self.state.average)
         average, best = self._evaluate(), self._best_epoch()
         if best["dev_cer"] < average.cer and best["dev_loss"] < average.loss:
             self.model.load_state_dict(self.state.best)
             log.info("Keeping epoch %d, the best on dev", best["epoch"])
         else:
-            log.info("Keeping the average of the last %d epoch(s)", self.averaged_epochs)
+            log.info("Keeping the average from epoch %d on", self.config.trainer.first_averaged_epoch + 1)
 
     def _best_epoch(self) -> dict[str, Any]:
         return min(self.state.history, key=lambda row: (row["dev_cer"], row["dev_loss"]))
@@ -252,6 +248,6 @@ class Trainer:
         state.weights = self.model.state_dict()
         state.optimizer = [] if state.finished else self.optimizer.state_dict()
         if self.hardware.rank == 0:
-            state.save(self.path)
+            state.save(self.folder.checkpoint)
         self.save_time = time.monotonic()
         self.save_seconds = self.save_time - started

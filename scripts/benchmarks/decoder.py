@@ -11,16 +11,16 @@ from pathlib import Path
 import numpy as np
 
 from asrkit import Recognizer
-from asrkit.audio import read_audio
+from asrkit.audio.reading import read_audio
 from asrkit.config import DecoderConfig
 from asrkit.data.corpora import load_corpus
-from asrkit.decoding.arpa import write_arpa
 from asrkit.decoding.beam import beam_width
 from asrkit.decoding.decoder import Decoder
 from asrkit.decoding.greedy import best_path
-from asrkit.decoding.ngram import MARKERS, NgramModel
-from asrkit.scoring.errors import error_rates
-from asrkit.text import normalize
+from asrkit.ngram.arpa import write_arpa
+from asrkit.ngram.model import MARKERS, NgramModel
+from asrkit.scoring.edits import error_rates
+from asrkit.text.normalizer import normalize
 from asrkit.tokenizer import WORD_START, Tokenizer
 
 OUR_BEAMS = 5, 10, 15, 20, 30, 50, 100, 500

@@ -13,10 +13,11 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from asrkit.config import Config
+from asrkit import cli
+from asrkit.config.overrides import plan_jobs
 from asrkit.models.acoustic import AcousticModel
-from asrkit.overrides import compose_config, quote_paths, to_typed
-from asrkit.pipeline import Prepared, prepare
+from asrkit.pipeline.prepare import Prepared, prepare
+from asrkit.store.run_folder import RunFolder
 from asrkit.training.hardware import Hardware
 from asrkit.training.start import initial_model
 from asrkit.training.trainer import Trainer
@@ -28,7 +29,9 @@ CPU = Hardware(torch.device("cpu"))
 
 def epoch_seconds(prepared: Prepared, model: AcousticModel, batches: int) -> float:
     with tempfile.TemporaryDirectory() as folder:
-        trainer = Trainer(prepared.config, model, prepared.tokenizer, prepared.data.sets, CPU, Path(folder))
+        trainer = Trainer(
+            prepared.config, model, prepared.tokenizer, prepared.sets, CPU, RunFolder(Path(folder))
+        )
         epoch = trainer._epoch()
         order = epoch.batches
         for epoch.batches in order[-1:], order[:batches]:  # the first pass warms up
@@ -45,15 +48,15 @@ def epoch_gigaflops(prepared: Prepared, model: AcousticModel) -> float:
     uses = {"frontend.first.weight": bins, "frontend.second.weight": bins // 2}  # in an output frame
     weights = sum(w.numel() * uses.get(name, 1) for name, w in model.named_parameters() if "weight" in name)
     views = 2 if config.augment.consistency else 1
-    return 6e-9 * weights * views * prepared.data.sets["train"].frames.sum() / config.model.subsampling
+    return 6e-9 * weights * views * prepared.sets["train"].frames.sum() / config.model.subsampling
 
 
 def main() -> None:
+    cli.take_over_process()
     times: list[float] = []
     for arm, batches in ARMS.items():
-        settings = compose_config("config", quote_paths([*sys.argv[1:], arm]), None)
-        prepared = prepare(to_typed(Config, settings), CPU)
-        model = initial_model(prepared.config, prepared.tokenizer, prepared.data.sets["train"])
+        prepared = prepare(plan_jobs([*sys.argv[1:], arm])[0].config, CPU)
+        model = initial_model(prepared.config, prepared.tokenizer, prepared.sets["train"])
         if not times:
             peak = peak_gigaflops(
                 torch.bfloat16 if prepared.config.trainer.precision == "bf16" else torch.float32

@@ -16,7 +16,8 @@ import soundfile
 import torch
 from torch import Tensor
 
-from asrkit.features import INT16_SCALE, Fbank
+from asrkit import cli
+from asrkit.audio.fbank import INT16_SCALE, Fbank
 
 BINS, TOTAL_SECONDS = 80, 600
 CASES = [(16000, 1), (16000, 12), (16000, 300), (8000, 12)]  # sample rate, seconds an utterance
@@ -62,6 +63,7 @@ def kaldi_seconds(waveform: Tensor, rate: int, count: int) -> float | None:
 
 def main() -> None:
     torch.set_num_threads(1)
+    cli.take_over_process()
     torch.manual_seed(0)
     print("| Sample rate | Utterance, s | Ours | torchaudio | Kaldi | Over the faster peer |")
     print("|--:|--:|--:|--:|--:|--:|")

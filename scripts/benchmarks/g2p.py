@@ -6,8 +6,8 @@ from pathlib import Path
 
 import jiwer
 
-from asrkit.g2p import learn_g2p
-from asrkit.lexicon import read_lexicon
+from asrkit.tokenizer.g2p import learn_g2p
+from asrkit.tokenizer.lexicon import read_lexicon
 
 
 def phone_errors(reference: str, guess: str) -> int:

@@ -17,28 +17,26 @@ import numpy as np
 import torch
 
 from asrkit import Recognizer
-from asrkit.audio import read_audio, read_header
+from asrkit.audio.reading import read_audio, read_header
 from asrkit.data.corpora import load_corpus
 from asrkit.inference.alignment import align
-from asrkit.inference.engine import GRAPH_FILE
-from asrkit.inference.graph import build_graph
 from asrkit.inference.torch_engine import TorchEngine
 from asrkit.inference.transcript import TimedWord
-from asrkit.model_folder import find_model
+from asrkit.onnx.graph import build_graph
+from asrkit.store.model_folder import ModelFolder, write_model
 
 CHUNK_SECONDS = 0.1
 
 
 def engines(run: Path, scratch: Path) -> Iterator[tuple[str, Path]]:
     """The model and its two exports, made without the pass over dev that `asrkit.export` takes."""
-    folder = find_model(run)
-    yield "torch", folder
-    original = TorchEngine(folder)
+    stored = ModelFolder(run)
+    yield "torch", stored.path
+    original = TorchEngine(stored)
     for name, int8 in (("export", False), ("export, int8", True)):
         out = Path(tempfile.mkdtemp(dir=scratch))
-        for path in folder.iterdir():
-            (out / path.name).symlink_to(path.absolute())
-        (out / GRAPH_FILE).write_bytes(build_graph(original.fbank, original.model, int8).SerializeToString())
+        graph = build_graph(original.fbank, original.model, int8).SerializeToString()
+        write_model(out, stored.info, stored.tokenizer, stored.lm, graph)
         yield name, out
 
 

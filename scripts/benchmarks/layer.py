@@ -20,7 +20,7 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
-from asrkit import LSTMP
+from asrkit import LSTMP, cli
 from asrkit.models.dropout import Dropout
 from asrkit.ops.cpu import product
 
@@ -141,6 +141,7 @@ def print_row(*cells: object) -> None:
 
 def main() -> None:
     warnings.filterwarnings("ignore", "LSTM with projections")
+    cli.take_over_process()
     torch.manual_seed(0)
     peak, odd_ratios = peak_gigaflops(), []
     columns = ["Ours, ms", "nn.LSTM, ms", "Over nn.LSTM"]

@@ -12,12 +12,12 @@ from pathlib import Path
 from typing import TypeVar
 
 from asrkit.config import LMConfig
-from asrkit.decoding.arpa import read_arpa, write_arpa
-from asrkit.decoding.backoff import score_words
-from asrkit.decoding.kneser_ney import estimate, number_words
 from asrkit.decoding.lm_source import prepare_lm
-from asrkit.decoding.lm_text import read_sentences
-from asrkit.decoding.ngram import END, UNKNOWN
+from asrkit.ngram.arpa import read_arpa, write_arpa
+from asrkit.ngram.backoff import score_words
+from asrkit.ngram.kneser_ney import estimate, number_words
+from asrkit.ngram.model import END, UNKNOWN
+from asrkit.ngram.sentences import read_sentences
 
 T = TypeVar("T")
 

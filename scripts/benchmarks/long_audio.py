@@ -12,12 +12,11 @@ from pathlib import Path
 
 import soundfile
 
-from asrkit.audio import read_audio
+from asrkit.audio.reading import read_audio
 from asrkit.data.corpora import load_corpus
-from asrkit.inference.engine import can_stream
-from asrkit.model_folder import ModelInfo, find_model
-from asrkit.scoring.errors import error_rates
-from asrkit.text import normalize
+from asrkit.scoring.edits import error_rates
+from asrkit.store.model_folder import ModelFolder
+from asrkit.text.normalizer import normalize
 
 RATE = 16000
 
@@ -54,10 +53,10 @@ def main() -> None:
             print(f"{len(utterances)} utterances, {file.frames / RATE / 60:.1f} minutes, back to back.\n")
         print("| Model | Audio | WER | Relative to separate | Peak memory, MB |\n|---|---|---|---|---|")
         for model in args.models:
-            info = ModelInfo.load(find_model(model))
+            info = ModelFolder(model).info
             reference = normalize(" ".join(each.text for each in utterances), info.normalizer)
             cases: dict[str, list] = {"separate": [each.audio for each in utterances], "joined": [joined]}
-            if can_stream(info.model):
+            if info.model.streams:
                 cases["joined, streamed"] = [joined, "--stream"]
             wers = []
             for name, arguments in cases.items():

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 TEXT = "the quick brown fox jumps over the lazy dog and runs back into the woods before night falls"
-OURS = "from asrkit.data.sources import read_sources", "read_sources([path], [])"
+OURS = "from asrkit.data.formats.sources import read_sources", "read_sources([path], [])"
 LHOTSE = "from lhotse import load_manifest", "load_manifest(path)"
 # Each load has a process to itself, so that its peak memory is its own.
 MEASURE = """

@@ -14,7 +14,7 @@ import time
 from pathlib import Path
 
 from asrkit.data.corpora import load_corpus
-from asrkit.data.prepare import hold_out
+from asrkit.data.sets import hold_out
 from asrkit.data.utterance import Utterance
 
 # The same network and batches at both sizes; the defaults would grow with the data.

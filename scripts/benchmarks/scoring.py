@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from asrkit.score import score_files
-from asrkit.scoring.errors import error_rates
+from asrkit.scoring.edits import error_rates
 from asrkit.scoring.transcripts import write_trn
 
 

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from asrkit.data.sources import read_sources
+from asrkit.data.formats.sources import read_sources
 from asrkit.data.utterance import Utterance
 from asrkit.files import MAX_LINE_CHARACTERS
 

@@ -9,15 +9,15 @@ import pytest
 
 from asrkit.config import DecoderConfig, LMConfig, TokenizerConfig
 from asrkit.decoding import beam, graph, prefix_tree
-from asrkit.decoding.backoff import score_words
 from asrkit.decoding.decoder import Decoder
 from asrkit.decoding.greedy import best_path
-from asrkit.decoding.kneser_ney import estimate, number_words
 from asrkit.decoding.lm_source import prepare_lm
-from asrkit.decoding.ngram import END, UNKNOWN
 from asrkit.decoding.tuning import tune
 from asrkit.errors import UserError
-from asrkit.scoring.errors import error_rates
+from asrkit.ngram.backoff import score_words
+from asrkit.ngram.kneser_ney import estimate, number_words
+from asrkit.ngram.model import END, UNKNOWN
+from asrkit.scoring.edits import error_rates
 from asrkit.tokenizer import PhoneTokenizer, train_tokenizer
 
 TEXT = ["the cat sat on the mat", "the dog sat on the log", "a cat and a dog", "the cat ate the rat"] * 3

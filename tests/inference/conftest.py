@@ -6,12 +6,11 @@ from importlib import import_module
 import numpy as np
 import pytest
 import torch
-from safetensors.torch import save_file
 
+from asrkit.audio.fbank import Fbank
 from asrkit.config import DecoderConfig, FeatureConfig, ModelConfig, TokenizerConfig
-from asrkit.features import Fbank
-from asrkit.model_folder import WEIGHTS_FILE, ModelInfo
 from asrkit.models.acoustic import AcousticModel
+from asrkit.store.model_folder import ModelInfo, write_model
 from asrkit.tokenizer import train_tokenizer
 
 BINS = 40
@@ -59,13 +58,8 @@ def make_model(tmp_path_factory):
             wire(model, tokenizer.tokens) if tones else scramble(model)
         folder = tmp_path_factory.mktemp("run") / "model"
         decoder = DecoderConfig(beam=8, lm_weight=0, word_bonus=0, blank_penalty=0, oov_penalty=0)
-        ModelInfo(FeatureConfig(sample_rate, BINS), config, len(tokenizer.tokens), "basic", decoder).save(
-            folder
-        )
-        tokenizer.save(folder)
-        save_file(
-            {name: value.contiguous() for name, value in model.state_dict().items()}, folder / WEIGHTS_FILE
-        )
+        info = ModelInfo(FeatureConfig(sample_rate, BINS), config, len(tokenizer.tokens), "basic", decoder)
+        write_model(folder, info, tokenizer, None, model.state_dict())
         return folder
 
     return make_model

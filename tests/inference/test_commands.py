@@ -11,10 +11,11 @@ import pytest
 import soundfile
 
 from asrkit.data.utterance import Utterance
-from asrkit.inference import exporting, graph
-from asrkit.inference.formats import render
+from asrkit.inference.rendering import render
 from asrkit.inference.transcript import TimedWord, Transcript
-from asrkit.scoring.results import save_results, write_decode
+from asrkit.onnx import emitters
+from asrkit.pipeline import exporting
+from asrkit.store.results import save_results, write_decode
 
 
 @pytest.fixture
@@ -125,10 +126,12 @@ def test_the_manuals_example_runs(streaming_model, speak, tmp_path, monkeypatch,
 
 
 def test_an_export_that_disagrees_is_not_written(run, make_model, tmp_path, monkeypatch):
-    monkeypatch.setattr(graph, "PREEMPHASIS", 0.5)
+    monkeypatch.setattr(emitters, "PREEMPHASIS", 0.5)
     assert "disagrees" in run("export", make_model(), tmp_path / "export")[0]
     assert list(tmp_path.iterdir()) == []
 
 
 def test_a_baseline_is_not_exported(run, make_model, tmp_path):
-    assert "baseline" in run("export", make_model(cell="gru"), tmp_path / "export")[0]
+    assert (
+        "Baseline module cannot be exported" in run("export", make_model(cell="gru"), tmp_path / "export")[0]
+    )

@@ -9,8 +9,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from asrkit.inference.engine import OnnxEngine
-from asrkit.inference.graph import build_graph
 from asrkit.inference.torch_engine import TorchEngine
+from asrkit.onnx.graph import build_graph
+from asrkit.store.model_folder import ModelFolder
 
 FORWARD = {"bidirectional": False, "normalization": "global"}
 PAPER = {"bidirectional": False, "frontend": "splice", "residual": False, "layers": 3, "delays": [1, 2, 3]}
@@ -33,7 +34,7 @@ def engines(make_model):
     @cache
     def engines(name):
         folder = make_model(**MODELS[name])
-        found = {"torch": (original := TorchEngine(folder))}
+        found = {"torch": (original := TorchEngine(ModelFolder(folder)))}
         for kind in ("float", "int8"):
             graph = build_graph(original.fbank, original.model, kind == "int8")
             onnx.checker.check_model(graph, full_check=True)
@@ -93,5 +94,5 @@ def test_int8_reaches_the_weights_inside_the_time_loops(engines):
 
 @pytest.mark.parametrize("model", [{"cell": "gru"}, {"cell": "lstm", **FORWARD}])
 def test_baselines_run_offline(make_model, model):
-    engine = TorchEngine(make_model(**model))
+    engine = TorchEngine(ModelFolder(make_model(**model)))
     np.testing.assert_allclose(engine(NOISE)[0], as_in_training(engine, NOISE), atol=1e-5)

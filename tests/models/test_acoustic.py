@@ -1,8 +1,8 @@
 import pytest
 import torch
 
+from asrkit.audio.fbank import Fbank
 from asrkit.config import ModelConfig
-from asrkit.features import Fbank
 from asrkit.models.acoustic import AcousticModel
 
 VARIANTS = [

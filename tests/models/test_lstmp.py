@@ -6,9 +6,10 @@ import torch
 
 from asrkit import LSTMP
 from asrkit.errors import UserError
+from asrkit.models.dropout import Dropout
 from asrkit.ops.types import Masks
 
-VECTORS = sorted((Path(__file__).parents[1] / "data").glob("*.npz"))
+VECTORS = sorted((Path(__file__).parents[1] / "fixtures" / "kaldi").glob("*.npz"))
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 BACKENDS = ["reference", "cpu", pytest.param("cuda", marks=needs_gpu)]
 
@@ -90,3 +91,48 @@ def test_wrong_shapes_and_back_ends_are_errors():
         LSTMP(4, 8)(x, torch.tensor([3]))
     with pytest.raises(UserError, match="cuda back end cannot run"):
         LSTMP(4, 8, backend="cuda")(x)
+
+
+def gradients(layer, x, lengths):
+    x = x.clone().requires_grad_()
+    y = layer(x, lengths)[0]
+    return y, *torch.autograd.grad(y.square().sum(), [x, *layer.parameters()])
+
+
+@pytest.mark.parametrize("backend", ["cpu", "reference"])
+@pytest.mark.parametrize("options", [{"bidirectional": True}, {"delay": 2}])
+def test_nan_in_the_padding_reaches_nothing(backend, options):
+    layer, x, lengths = LSTMP(5, 8, backend=backend, **options), torch.randn(3, 9, 5), torch.tensor([9, 4, 0])
+    poisoned = x.masked_fill((torch.arange(9) >= lengths[:, None])[..., None], torch.nan)
+    torch.testing.assert_close(gradients(layer, poisoned, lengths), gradients(layer, x, lengths))
+
+
+def test_a_second_derivative_is_right_or_refused():
+    x = torch.randn(2, 4, 3, dtype=torch.float64, requires_grad=True)
+    layer = LSTMP(3, 4, backend="reference").double()
+    assert torch.autograd.gradgradcheck(lambda x: layer(x)[0], x)
+    with pytest.raises(UserError, match="second derivative"):
+        torch.autograd.grad(LSTMP(3, 4)(x.float())[0].sum(), x, create_graph=True)
+
+
+def test_lengths_as_fractions_are_refused():
+    with pytest.raises(UserError, match="whole numbers"):
+        LSTMP(3, 4)(torch.randn(2, 4, 3), torch.tensor([1.0, 0.5]))
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_half_precision_weights_work(dtype):
+    places = dict.fromkeys(["gate_dropout", "output_dropout", "recurrent_dropout"], Dropout(0.1))
+    layer, x = LSTMP(5, 8, bidirectional=True, **places).eval(), torch.randn(2, 6, 5)
+    expected = layer(x)[0]
+    torch.testing.assert_close(layer.to(dtype)(x.to(dtype))[0], expected.to(dtype), atol=0.02, rtol=0)
+    assert all(each.isfinite().all() for each in gradients(layer.train(), x.to(dtype), None))
+
+
+def test_torch_export_goes_through_the_reference():
+    layer, inputs = LSTMP(5, 8, bidirectional=True).eval(), (torch.randn(2, 4, 5), torch.tensor([4, 2]))
+    exported, others = (
+        torch.export.export(layer, inputs).module(),
+        (torch.randn(2, 4, 5), torch.tensor([1, 3])),
+    )
+    torch.testing.assert_close(exported(*others)[0], layer(*others)[0])

@@ -138,7 +138,7 @@ def test_ctc_matches_torch(frames, width):
     labels, scale = torch.randint(1, 5, (8, width)), torch.rand(8)
     lengths, counts = torch.randint(1, frames + 1, (8,)), torch.randint(width + 1, (8,))
     lengths[:2], counts[:3] = frames, torch.tensor([width, 0, width])
-    loss = ctc_loss(logits.log_softmax(-1), lengths, labels, counts)
+    loss = ctc_loss(logits.log_softmax(-1), lengths, labels, counts, "cpu")
     oracle = partial(F.ctc_loss, logits.double().log_softmax(-1).transpose(0, 1), labels, lengths, counts)
     torch.testing.assert_close(loss, oracle(reduction="none").float(), rtol=1e-5, atol=1e-5)
     expected = torch.autograd.grad(oracle(reduction="none", zero_infinity=True), logits, scale)
@@ -149,7 +149,7 @@ def test_ctc_keeps_nan_and_takes_zero_probabilities():
     log_probs = torch.tensor([0.5, 0.5, 0]).log().repeat(3, 2, 1)
     log_probs[2, 0] = torch.nan
     loss = ctc_loss(
-        log_probs, torch.tensor([2, 2, 2]), torch.tensor([[1], [2], [1]]), torch.tensor([1, 1, 1])
+        log_probs, torch.tensor([2, 2, 2]), torch.tensor([[1], [2], [1]]), torch.tensor([1, 1, 1]), "cpu"
     )
     torch.testing.assert_close(loss, -torch.tensor([0.75, 0, torch.nan]).log(), equal_nan=True)
 

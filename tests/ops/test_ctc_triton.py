@@ -8,7 +8,7 @@ import torch.nn.functional as F
 
 
 def compare_with_torch(device):
-    from asrkit.ops.ctc_triton import TritonCtc
+    from asrkit.ops.cuda.ctc import TritonCtc
 
     torch.manual_seed(0)
     logits = torch.randn(6, 14, 4, device=device, requires_grad=True)

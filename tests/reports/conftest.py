@@ -7,7 +7,7 @@ import yaml
 
 from asrkit.config import Config
 from asrkit.data.utterance import Utterance
-from asrkit.scoring.results import save_results, write_decode
+from asrkit.store.results import save_results, write_decode
 
 WORDS = "the of and to a in that he was it his with as had for you not be her at".split()  # noqa: SIM905
 PLACES = {"none": [], "per_element": ["output"], "per_frame": ["gates"], "combined": ["gates", "output"]}

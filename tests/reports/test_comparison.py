@@ -14,8 +14,9 @@ from asrkit.errors import UserError
 from asrkit.reports import comparison, tables
 from asrkit.reports.arms import choose_baseline, group_runs
 from asrkit.reports.comparison import compare_runs
-from asrkit.reports.folder import find_runs
+from asrkit.reports.folder import RunView
 from asrkit.scoring.transcripts import read_transcripts
+from asrkit.store.run_folder import find_runs
 
 BOOTCI = shutil.which("compute-wer-bootci")
 
@@ -80,7 +81,7 @@ def test_a_sweep_becomes_every_format(tmp_path, make_run):
 def test_arms_are_named_by_what_sets_them_apart(tmp_path, make_run, arms):
     for number, (dropout, settings) in enumerate(arms.values()):
         make_run(tmp_path / str(number), dropout, settings=settings)
-    found = group_runs(find_runs([tmp_path]))
+    found = group_runs(list(map(RunView, find_runs([tmp_path]))), ("test", "beam"))
     assert [arm.name for arm in found] == list(arms)
     assert choose_baseline(found, None) is found[0]
     assert choose_baseline(found, list(arms)[1]) is choose_baseline(found, str(tmp_path / "1")) is found[1]

@@ -7,8 +7,8 @@ import soundfile
 
 from asrkit.data.utterance import Utterance
 from asrkit.reports.comparison import compare_runs
-from asrkit.reports.run import write_report
-from asrkit.scoring.results import save_results, write_decode
+from asrkit.reports.run_page import write_report
+from asrkit.store.results import save_results, write_decode
 
 MARKUP = "</script><script>document.title='run'</script><img src=x> $x^$"
 FLAGS = (
@@ -60,10 +60,13 @@ def check_page(browser, path):
     assert texts(browser, ".utterances td.id") == [MARKUP]
 
 
-def test_run_page_searches_plays_switches_and_sorts(browser, sweep):
-    check_page(browser, write_report(sweep / "b"))
+@pytest.mark.parametrize(("audio", "seconds"), [("link", 5), ("embed", 2)])
+def test_run_page_searches_plays_switches_and_sorts(browser, sweep, audio, seconds):
+    check_page(browser, write_report(sweep / "b", audio, [str(sweep / "tone.wav")]))
     load = "const a = document.querySelector('audio'); a.onloadeddata = () => arguments[0](a.duration);"
-    assert browser.execute_async_script(load + "a.preload = 'auto'; a.load()") == pytest.approx(2, abs=0.2)
+    assert browser.execute_async_script(load + "a.preload = 'auto'; a.load()") == pytest.approx(
+        seconds, abs=0.2
+    )
     browser.find_elements("css selector", "nav button")[1].click()
     errors = [int(text) for text in texts(browser, "#decode-2 .utterances td:nth-child(2)")]
     assert len(errors) == 15 and errors == sorted(errors, reverse=True)

@@ -14,10 +14,10 @@ from hypothesis import strategies as st
 from asrkit.errors import UserError
 from asrkit.score import score_files
 from asrkit.scoring.bootstrap import bootstrap, central_interval
-from asrkit.scoring.errors import align, count_errors, error_rates
-from asrkit.scoring.results import read_decode, read_results, save_results, write_decode
+from asrkit.scoring.edits import align, count_errors, error_rates
 from asrkit.scoring.scores import Scores, describe
 from asrkit.scoring.transcripts import MAX_CHARACTERS, read_transcripts, write_trn
+from asrkit.store.results import read_decode, read_results, save_results, write_decode
 
 sentences = st.lists(st.sampled_from(["a", "b", "ab", "ça", "мир"]), max_size=8).map(" ".join)
 awkward = st.text(st.sampled_from("ab (){}/;@*\\%28<s>\t\n\r\0é\xa0\u2028"), max_size=12)

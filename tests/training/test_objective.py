@@ -3,9 +3,8 @@ import sys
 import pytest
 import torch
 
-from asrkit.config import Config
-from asrkit.overrides import compose_config, to_typed
-from asrkit.pipeline import prepare
+from asrkit.config.overrides import plan_jobs
+from asrkit.pipeline.prepare import prepare
 from asrkit.training.hardware import Hardware
 from asrkit.training.objective import Epoch, Objective
 from asrkit.training.start import initial_model
@@ -13,12 +12,10 @@ from asrkit.training.start import initial_model
 
 @pytest.mark.parametrize("augment", ["none", "default"])
 def test_rounding_a_batchs_shape_changes_neither_loss_nor_gradient(tiny, augment):
-    settings = compose_config(
-        "config", [*tiny, f"augment={augment}", "dropout=none", "trainer.precision=fp32"]
-    )
-    config, data, tokenizer, _ = prepare(to_typed(Config, settings), Hardware(torch.device("cpu")))
-    objective = Objective(initial_model(config, tokenizer, data.sets["train"]), config)
-    epoch, shapes = Epoch(config, data.sets["train"], tokenizer, 1), {}
+    [job] = plan_jobs([*tiny, f"augment={augment}", "dropout=none", "trainer.precision=fp32"])
+    config, sets, tokenizer, *_ = prepare(job.config, Hardware(torch.device("cpu")))
+    objective = Objective(initial_model(config, tokenizer, sets["train"]), config)
+    epoch, shapes = Epoch(config, sets["train"], tokenizer, 1), {}
     for position in range(len(epoch.batches)):
         results = []
         for rounded in (False, True):

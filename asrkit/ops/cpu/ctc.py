@@ -4,8 +4,8 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.autograd.function import once_differentiable
 
+from asrkit.ops.autograd import first_order
 from asrkit.ops.cpu.functions import clear, tanh
 from asrkit.ops.cpu.simd import LANES, at, load, store, where_greater
 from asrkit.ops.cpu.threads import View, inline, kernel
@@ -29,7 +29,7 @@ class CpuCtc(torch.autograd.Function):
         return torch.where(total < IMPOSSIBLE / 2, torch.inf, -total)
 
     @staticmethod
-    @once_differentiable
+    @first_order
     def backward(ctx: Any, d_loss: Tensor) -> tuple[Tensor | None, ...]:
         return ctx.saved_tensors[0] * -d_loss[:, None, None], None, None, None
 

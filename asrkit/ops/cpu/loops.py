@@ -5,7 +5,6 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from asrkit.memory import keep_freed_memory
 from asrkit.ops.cpu.functions import clear, scale, sigmoid, tanh
 from asrkit.ops.cpu.matmul import multiply, pack, whole_vectors
 from asrkit.ops.cpu.simd import LANES, at, load, prefetch, splat, store
@@ -18,7 +17,6 @@ MOST_ROWS = 24  # of a task: more would push its buffers out of the cache
 def forward_loop(
     tape: Tape, output: Tensor, lengths: Tensor, weights: Weights, masks: Masks, state: State, decay: float
 ) -> State:
-    keep_freed_memory()
     size = tape.fed.shape[3]
     matrices = pack(weights.recurrent.mT), pack(weights.projection[:, :size].mT)
     vectors = (part.contiguous() for part in (weights.bias, weights.peepholes, weights.projection_bias))

@@ -4,8 +4,8 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.autograd.function import once_differentiable
 
+from asrkit.ops.autograd import first_order
 from asrkit.ops.cpu.simd import LANES, at, load, store, where_greater
 from asrkit.ops.cpu.threads import View, kernel
 
@@ -24,7 +24,7 @@ class PoolRelu(torch.autograd.Function):
         return y.permute(0, 3, 1, 2)
 
     @staticmethod
-    @once_differentiable
+    @first_order
     def backward(ctx: Any, d_y: Tensor) -> Tensor:
         (frames,), d_y = ctx.saved_tensors, d_y.permute(0, 2, 3, 1).contiguous()
         d_x = torch.empty_like(frames)

@@ -7,9 +7,7 @@ import ctypes
 import struct
 import zlib
 from collections.abc import Callable
-from contextlib import suppress
 from functools import cache
-from pathlib import Path
 from types import FunctionType
 from typing import Any, NamedTuple
 
@@ -19,6 +17,7 @@ from numba import types
 from numba.core.ccallback import CFunc
 from torch import Tensor
 
+from asrkit import jit
 from asrkit.errors import UserError
 from asrkit.ops.cpu.simd import LONG, primitive
 
@@ -99,13 +98,9 @@ def _compile(body: Any, kinds: tuple[Any, ...]) -> tuple[Any, struct.Struct]:
             layout += "q" if kind is int else "d"
     job = types.CPointer(types.Tuple([types.int64, types.int64, types.Tuple(arguments)]))
     # A closure over `body` would miss Numba's cache in every new process, so `body` is made a global.
-    # That cache watches one source file, so the name carries a checksum of all of them.
     work = FunctionType(_work.__code__, {**globals(), "body": subroutine(body)})
-    sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
-    work.__qualname__ = f"{body.__name__}_{zlib.crc32(sources + repr(kinds).encode()):x}"
-    function: Any = CFunc(work, ((job,), types.void), {}, {"_nrt": False})
-    with suppress(RuntimeError):  # raised when neither the package nor the user's cache folder is writable
-        function.enable_caching()
+    work.__qualname__ = f"{body.__name__}_{zlib.crc32(repr(kinds).encode()):x}"
+    function = jit.cached(work, lambda source: CFunc(source, ((job,), types.void), {}, {"_nrt": False}))
     function.compile()
     entry: Any = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(function.address)
     entry.code = function  # keeps the machine code alive

@@ -1,0 +1,36 @@
+"""Which settings make one run differ from another."""
+
+from typing import Any
+
+from asrkit.config.keys import settings_of
+from asrkit.config.schema import PLACES, PRESET, Config
+from asrkit.config.sizes import projection_sizes
+
+SEARCH = ("lm.", "decoder.")  # they decide how a trained model's outputs become words
+INCIDENTAL_KEYS = {setting.name for setting in settings_of(Config()) if setting.rule.incidental}
+PRESET_KEYS = {setting.name for setting in settings_of(Config()) if setting.rule.help == PRESET}
+PATH_KEYS = {setting.name for setting in settings_of(Config()) if setting.rule.path}
+
+
+def effective_settings(config: Config) -> dict[str, Any]:
+    """The settings that bear on a result, less those that only repeat what another one implies."""
+    model, dropout = config.model, config.dropout
+    implied: dict[str, Any] = {f"dropout.{place}.p": dropout.p for place in PLACES}
+    if model.cell_dim:
+        implied["model.output_dim"] = projection_sizes(model.cell_dim)[0]
+        implied["model.recurrent_dim"] = projection_sizes(model.cell_dim, model.output_dim)[1]
+    return {
+        setting.name: setting.value
+        for setting in settings_of(config)
+        if setting.effective
+        and not setting.rule.incidental
+        and setting.value not in (None, implied.get(setting.name))
+        and not (setting.name.startswith("lm.") and config.decoder.name == "greedy")
+    }
+
+
+def training_settings(config: Config) -> dict[str, Any]:
+    """What the weights depend on, besides the content of the files that training reads."""
+    ignored = PRESET_KEYS | PATH_KEYS | {"data.corpus"}
+    settings = effective_settings(config)
+    return {name: settings[name] for name in settings if name not in ignored and not name.startswith(SEARCH)}

@@ -1,0 +1,259 @@
+"""Every setting, with its default, meaning and range. `None` means that the value is chosen to fit the data.
+
+A key that is added with a default that changes results also gets `before=`, which stored runs then read as.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+from asrkit.config.keys import key, section
+from asrkit.text.normalizer import DEFAULT_NORMALIZER, NORMALIZERS
+
+POSITIVE, FROM_ZERO, CHANCE, SHARE = "(0, inf)", "[0, inf)", "[0, 1)", "[0, 1]"
+WEIGHT = "[-100, 100]"
+GRANULARITIES, GATES = ("element", "frame", "sequence"), "ifo"
+DEVICES, BACKENDS = ("auto", "cpu", "cuda"), ("auto", "reference", "cpu", "cuda")
+PRESET = "The preset's name. Choose a preset as GROUP=NAME; this key only records it"
+
+
+@dataclass
+class DataConfig:
+    corpus: str | None = key(None, "A built-in corpus; the recipe sets it")
+    train: Any = key(None, "A path or a list of paths", path=True)
+    dev: Any = key(None, "The same. Without it, a dev set is held out from training", path=True)
+    test: Any = key(None, "A path, a list or {name: path}; each is scored as its own set", path=True)
+    normalizer: str = key(DEFAULT_NORMALIZER, "How text is cleaned", choices=NORMALIZERS)
+
+
+@dataclass
+class FeatureConfig:
+    sample_rate: int | None = key(None, "8000 if no recording has more, else 16000", within="[4000, 96000]")
+    bins: int = key(80, "Mel bins", within="[8, 256]")
+
+
+@dataclass
+class TokenizerConfig:
+    name: str = key("char", "What the model outputs", choices=("char", "bpe", "unigram", "phones"))
+    vocab_size: int = key(
+        256, "The most pieces", within=POSITIVE, needs=lambda own: own.name not in ("char", "phones")
+    )
+    lexicon: str | None = key(
+        None, "Pronunciations; the corpus's own by default", path=True, needs=lambda own: own.name == "phones"
+    )
+
+
+def _is_lstmp(model: "ModelConfig") -> bool:
+    return model.cell == "lstmp"
+
+
+def _convolves(model: "ModelConfig") -> bool:
+    return model.frontend == "conv"
+
+
+@dataclass
+class ModelConfig:
+    name: str = key("blstmp", PRESET)
+    cell: str = key("lstmp", "Our layer, or one of torch's", choices=("lstmp", "lstm", "gru", "rnn"))
+    backend: str = key("auto", "The kernels; reference is plain torch", choices=BACKENDS)
+    normalization: str = key(
+        "utterance", "Whose mean is subtracted; global needs no future audio", choices=("utterance", "global")
+    )
+    frontend: str = key("conv", "What lowers the frame rate", choices=("conv", "splice"))
+    subsampling: int = key(3, "Feature frames for each output frame", within=POSITIVE)
+    channels: int = key(32, "Channels of the convolutions", within=POSITIVE, needs=_convolves)
+    lookahead: int = key(
+        1, "Future output frames that the front end sees", within=FROM_ZERO, needs=_convolves
+    )
+    layers: int | None = key(None, "Recurrent layers", within=POSITIVE)
+    cell_dim: int | None = key(None, "Cells in each direction of a layer", within=POSITIVE)
+    output_dim: int | None = key(None, "The projection; half of cell_dim", within=POSITIVE, needs=_is_lstmp)
+    recurrent_dim: int | None = key(
+        None, "How much of it is fed back; half of output_dim", within=POSITIVE, needs=_is_lstmp
+    )
+    bidirectional: bool = key(True, "Whether layers also run backward in time")
+    residual: bool = key(True, "Whether each layer has a layer norm and a skip connection")
+    peepholes: bool = key(True, "Whether the gates see the cell", needs=_is_lstmp)
+    delays: list[int] | None = key(
+        None, "How many frames back each layer looks; 1 by default", within=POSITIVE
+    )
+    decay: float = key(1.0, "A factor on the state at each step", within=SHARE)
+
+    @property
+    def streams(self) -> bool:
+        skips_frames = (
+            self.frontend == "splice" and self.subsampling > 5
+        )  # a stream's buffer could not follow
+        return _is_lstmp(self) and self.normalization == "global" and not (self.bidirectional or skips_frames)
+
+    @property
+    def dropout_places(self) -> tuple[str, ...]:
+        return PLACES if _is_lstmp(self) else ("output",)
+
+
+def _is_on(place: "PlaceConfig") -> bool:
+    return place.granularity is not None
+
+
+@dataclass
+class PlaceConfig:
+    granularity: str | None = key(None, "What one draw covers; off without it", choices=GRANULARITIES)
+    p: float | None = key(None, "The peak rate here; dropout.p by default", within=CHANCE, needs=_is_on)
+
+
+@dataclass
+class GatesConfig(PlaceConfig):
+    which: str = key(GATES, "The gates to drop, by their letters", needs=_is_on)
+    coupled: bool = key(False, "Never drop the input and forget gates together", needs=_is_on)
+
+
+@dataclass
+class DropoutConfig:
+    name: str = key("custom", PRESET)
+    p: float = key(0.1, "The peak chance of dropping", within=CHANCE, needs=lambda own: own.peaks)
+    schedule: Any = key("kaldi", "kaldi, constant, or points: [0,0@0.2,1@0.5,0]", needs=lambda own: own.peaks)
+    gates: GatesConfig = section(GatesConfig)
+    output: PlaceConfig = section(PlaceConfig)
+    recurrent: PlaceConfig = section(PlaceConfig)
+
+    @property
+    def peaks(self) -> dict[str, float]:
+        """The peak chance of dropping at each place that is switched on."""
+        places = {name: getattr(self, name) for name in PLACES}
+        return {name: self.p if at.p is None else at.p for name, at in places.items() if _is_on(at)}
+
+
+PLACES = ("gates", "output", "recurrent")
+
+
+@dataclass
+class AugmentConfig:
+    name: str = key("custom", PRESET)
+    speed: float = key(0.0, "The largest relative change of tempo", within=CHANCE)
+    warp: float = key(0.0, "The largest relative stretch of the frequency axis", within=CHANCE)
+    gain: float = key(0.0, "The largest change of level, in decibels", within=FROM_ZERO)
+    color: float = key(0.0, "The largest smooth change of each bin's scale and offset", within=FROM_ZERO)
+    frequency_masks: int = key(0, "Bands that are masked", within=FROM_ZERO)
+    frequency_width: int = key(10, "Their most bins", within=FROM_ZERO, needs=lambda own: own.frequency_masks)
+    time_masks: float = key(0.0, "Stretches that are masked in each second", within=FROM_ZERO)
+    time_width: int = key(10, "Their most frames", within=FROM_ZERO, needs=lambda own: own.time_masks)
+    consistency: float = key(0.0, "Above 0, two views of each utterance learn to agree", within=FROM_ZERO)
+
+
+@dataclass
+class OptimConfig:
+    name: str = key("muon", "Muon leaves all but the matrices to AdamW", choices=("muon", "adamw", "rmsprop"))
+    lr: float = key(0.004, "The learning rate", within=POSITIVE)
+    muon_lr: float = key(0.02, "Muon's learning rate", within=POSITIVE, needs=lambda own: own.name == "muon")
+    weight_decay: float = key(0.1, "Decoupled weight decay", within=FROM_ZERO)
+    warmup: float = key(0.03, "The first fraction of training, in which the rate rises", within=SHARE)
+    decay: float = key(0.7, "The last fraction, in which it falls to zero", within=SHARE)
+    clip: float = key(2.0, "The largest norm of the gradient", within=POSITIVE)
+
+
+@dataclass
+class TrainerConfig:
+    epochs: int | None = key(None, "Passes over the training set", within=POSITIVE)
+    batch_seconds: float | None = key(None, "Padded speech in one batch of one rank", within=POSITIVE)
+    accumulate: int = key(1, "Batches for each step", within=POSITIVE)
+    average: float = key(0.1, "The last fraction of epochs, whose weights are averaged", within=SHARE)
+    init_from: str | None = key(None, "A trained model to fine-tune", path=True)
+    device: str = key("auto", "auto takes a GPU if there is one", choices=DEVICES, incidental=True)
+    precision: str = key("auto", "auto is bf16 where the hardware has it", choices=("auto", "fp32", "bf16"))
+    threads: int | None = key(None, "All cores by default", within=POSITIVE, incidental=True)
+
+    @property
+    def first_averaged_epoch(self) -> int:
+        """Counted from 0."""
+        assert self.epochs
+        return self.epochs - max(math.ceil(self.average * self.epochs), 1)
+
+
+def _is_estimated(lm: "LMConfig") -> bool:
+    return lm.name != "none" and not lm.arpa
+
+
+@dataclass
+class LMConfig:
+    name: str = key("ngram", "The kind of language model", choices=("ngram", "none"))
+    text: Any = key(
+        None, "A path or a list; the training transcripts by default", path=True, needs=_is_estimated
+    )
+    arpa: str | None = key(
+        None, "An ARPA file, or tgsmall or tgmed", path=True, needs=lambda own: own.name != "none"
+    )
+    order: int = key(3, "The longest n-grams", within="[1, 5]", needs=_is_estimated)
+    prune: list[int] = key(
+        [], "For each order, drop n-grams seen this often or less", within=FROM_ZERO, needs=_is_estimated
+    )
+
+
+def _searches(decoder: "DecoderConfig") -> bool:
+    return decoder.name == "beam"
+
+
+@dataclass
+class DecoderConfig:
+    name: str = key("beam", "greedy skips the search and the LM", choices=("beam", "greedy"))
+    beam: int = key(100, "Prefixes kept after each frame", within="[1, 100000]", needs=_searches)
+    lm_weight: float | None = key(None, "Tuned on dev", within="[0, 100]", needs=_searches)
+    word_bonus: float | None = key(None, "Tuned on dev", within=WEIGHT, needs=_searches)
+    blank_penalty: float | None = key(None, "Tuned on dev", within=WEIGHT, needs=_searches)
+    oov_penalty: float | None = key(None, "For a word outside the LM; tuned", within=WEIGHT, needs=_searches)
+    hotwords: list[str] = key([], "Words to favour", needs=_searches)
+    hotword_bonus: float = key(5.0, "How strongly", within=WEIGHT, needs=_searches)
+
+
+DECODER_WEIGHTS = ("lm_weight", "word_bonus", "blank_penalty", "oov_penalty")
+
+
+@dataclass
+class ReportConfig:
+    audio: str = key(
+        "link",
+        "embed puts a few recordings into the page",
+        choices=("link", "embed", "none"),
+        incidental=True,
+    )
+
+
+@dataclass
+class Config:
+    recipe: str = key("demo", PRESET)
+    label: str | None = key(None, "A name for these settings in a comparison")
+    seed: int = key(1, "Seeds the weights, batches, augmentation and dropout", within=FROM_ZERO)
+    run_dir: str | None = key(
+        None, "By default exp/RECIPE/ and a name made of the overrides", incidental=True
+    )
+    corpus_dir: str = key("corpora", "Where built-in corpora are kept", path=True, incidental=True)
+    stop_after: str = key("report", "The last stage", choices=("check", "train", "report"), incidental=True)
+    data: DataConfig = section(DataConfig)
+    features: FeatureConfig = section(FeatureConfig)
+    tokenizer: TokenizerConfig = section(TokenizerConfig)
+    model: ModelConfig = section(ModelConfig)
+    dropout: DropoutConfig = section(DropoutConfig)
+    augment: AugmentConfig = section(AugmentConfig)
+    optim: OptimConfig = section(OptimConfig)
+    trainer: TrainerConfig = section(TrainerConfig)
+    lm: LMConfig = section(LMConfig)
+    decoder: DecoderConfig = section(DecoderConfig)
+    report: ReportConfig = section(ReportConfig)
+
+
+@dataclass
+class NewDataConfig:
+    test: Any = key(None, "Other data to score; the run's own sets by default", path=True)
+
+
+@dataclass
+class DecodeConfig:
+    """The settings of `asrkit.decode`. The decoder and the LM start as the model's own."""
+
+    run_dir: str | None = key(None, "A trained run")
+    corpus_dir: str | None = key(None, "The run's own by default")
+    device: str = key("auto", "As in training", choices=DEVICES)
+    save: bool = key(False, "Make this decoder and LM the ones in model/")
+    data: NewDataConfig = section(NewDataConfig)
+    lm: LMConfig = section(LMConfig)
+    decoder: DecoderConfig = section(DecoderConfig)
+    report: ReportConfig = section(ReportConfig)

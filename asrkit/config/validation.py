@@ -1,0 +1,53 @@
+"""Refusing settings that cannot work together, before any work is done."""
+
+import math
+from itertools import pairwise
+
+from asrkit.config.keys import check_values
+from asrkit.config.schedules import SPELLING, Schedule
+from asrkit.config.schema import GATES, Config, LMConfig, ModelConfig
+from asrkit.errors import UserError
+
+
+def validate(config: Config) -> None:
+    check_values(config)
+    if not (config.data.corpus or config.data.train):
+        raise UserError("there is no training data; add data.train=PATH")
+    validate_lm(config.lm)
+    _validate_dropout(config)
+    _validate_model(config.model)
+
+
+def validate_lm(lm: LMConfig) -> None:
+    check_values(lm, "lm.")
+    if lm.text and lm.arpa:
+        raise UserError("lm.text and lm.arpa each name a language model; give one")
+    if len(lm.prune) > lm.order or any(low > high for low, high in pairwise(lm.prune)):
+        raise UserError(
+            f"cannot prune by {lm.prune}; give up to {lm.order} counts that never fall, such as 0 0 1"
+        )
+
+
+def check_gates(letters: str) -> None:
+    if not letters or set(letters) - set(GATES):
+        raise UserError(f"gates are named by some of the letters i, f and o, not {letters!r}")
+
+
+def _validate_dropout(config: Config) -> None:
+    dropout, model = config.dropout, config.model
+    peak = Schedule.parse(dropout.schedule).peak
+    if peak != 1 and not all(math.isclose(peak, p) for p in dropout.peaks.values()):
+        raise UserError(f"dropout.schedule peaks at {peak:g}, which is neither 1 nor dropout.p; {SPELLING}")
+    check_gates(dropout.gates.which)
+    if lacking := [place for place in dropout.peaks if place not in model.dropout_places]:
+        raise UserError(
+            f"the model runs on torch's own {model.cell} layer, which has no {' or '.join(lacking)} dropout; "
+            "use dropout=none or dropout=per_element, or an LSTMP model"
+        )
+
+
+def _validate_model(model: ModelConfig) -> None:
+    if model.delays is not None and len(model.delays) != (model.layers or len(model.delays) or 1):
+        raise UserError(f"model.delays={model.delays} must have one entry for each layer")
+    if model.cell != "lstmp" and (model.delays or model.decay != 1):
+        raise UserError(f"torch's {model.cell} layer has no delays or decay; leave those settings out")

@@ -1,0 +1,1 @@
+"""A file for each format that a corpus can come in."""

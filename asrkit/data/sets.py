@@ -1,0 +1,162 @@
+"""From the data settings to sets of utterances with their features."""
+
+import hashlib
+import re
+from collections import Counter
+from dataclasses import dataclass
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+from asrkit.config import DataConfig, FeatureConfig
+from asrkit.config.keys import as_paths
+from asrkit.data.cache import Recording, SpeechSet, build_set, scan_recordings
+from asrkit.data.corpora import load_corpus
+from asrkit.data.formats.sources import read_sources
+from asrkit.data.utterance import Utterance
+from asrkit.errors import UserError
+from asrkit.files import cache_dir, write_text
+from asrkit.text.normalizer import normalize
+
+MIN_SPEAKERS_TO_HOLD_OUT = 20
+MAX_HELD_OUT = 2000  # utterances
+MAX_FAULTS_SHOWN = 100
+
+
+@dataclass(frozen=True)
+class PreparedData:
+    sets: dict[str, SpeechSet]  # train, dev, then the test sets
+    sample_rate: int
+    faults: list[str]  # for check_data to raise, together with its own
+    held_out: bool  # whether dev was taken from the training data
+    notes: list[str]
+
+
+def prepare_data(data: DataConfig, features: FeatureConfig, corpus_dir: Path) -> PreparedData:
+    """Read every set and cache its features. Faults are raised only if nothing is left to train on."""
+    if not data.corpus and not data.train:
+        raise UserError("data.train is not set; give a manifest or a folder, as in data.train=train.csv")
+    faults: list[str] = []
+    tests = _name_sets(data.test, "test") if data.test else {}
+    sets: dict[str, list[Utterance]] = {"train": [], "dev": []}
+    if data.corpus:
+        sets |= load_corpus(data.corpus, corpus_dir)
+    if tests:
+        sets = {"train": sets["train"], "dev": sets["dev"]}
+    given = {"train": data.train, "dev": data.dev} | tests
+    sets |= {name: _read_set(name, sources, faults) for name, sources in given.items() if sources}
+    sets = {name: _normalized(utterances, data.normalizer) for name, utterances in sets.items()}
+
+    recordings = scan_recordings(chain(*sets.values()))
+    readable = [r for u in sets["train"] if isinstance(r := recordings[u.audio], Recording)]
+    rates = Counter(recording.sample_rate for recording in readable)
+    sample_rate = features.sample_rate or (8000 if max(rates, default=0) <= 8000 else 16000)
+    recorded = ", ".join(f"{count:,} at {rate} Hz" for rate, count in rates.most_common())
+    notes = [f"audio: modelled at {sample_rate} Hz; of the training utterances, {recorded}"]
+    if held_out := not sets["dev"]:
+        sets["train"], sets["dev"], how = hold_out(sets["train"])
+        notes.append(f"no dev set was given, so {how} held out from training")
+
+    built = {}
+    for name, utterances in sets.items():
+        # Half precision halves the largest set; the others get exactly what transcribing computes.
+        dtype = "float16" if name == "train" else "float32"
+        built[name], unusable = build_set(utterances, recordings, sample_rate, features.bins, dtype)
+        faults += [f"{'train' if held_out and name == 'dev' else name}: {fault}" for fault in unusable]
+    if not any(utterance.text for utterance in built["train"].utterances):
+        raise_faults(
+            faults or ["train: fewer than two utterances with words; add recordings and transcripts"]
+        )
+    return PreparedData(built, sample_rate, faults, held_out, notes)
+
+
+def prepare_sets(sources: Any, normalizer: str, features: FeatureConfig) -> dict[str, SpeechSet]:
+    """New data for a finished run, spelt like `data.test`. A lone path is named after its file or folder."""
+    assert features.sample_rate, "a finished run knows its sample rate"
+    faults: list[str] = []
+    sets = {}
+    for name, paths in _name_sets(sources, None).items():
+        utterances = _normalized(_read_set(name, paths, faults), normalizer)
+        recordings = scan_recordings(utterances)
+        sets[name], unusable = build_set(
+            utterances, recordings, features.sample_rate, features.bins, "float32"
+        )
+        faults += [f"{name}: {fault}" for fault in unusable]
+    raise_faults(faults)
+    return sets
+
+
+def hold_out(utterances: list[Utterance]) -> tuple[list[Utterance], list[Utterance], str]:
+    """Training and dev utterances, and what the latter are. The choice depends on names alone."""
+    spoken = [utterance for utterance in utterances if utterance.text]
+    # A small corpus gives a tenth, since a WER on a few dozen utterances is mostly noise.
+    wanted = min(max(len(spoken) // 20, min(len(spoken) // 10, 60), 1), MAX_HELD_OUT)
+    sizes = Counter(u.speaker for u in spoken if u.speaker != u.id)
+    speakers, total = set(), 0
+    if len(sizes) >= MIN_SPEAKERS_TO_HOLD_OUT:
+        for speaker in sorted(sizes, key=_shuffled):
+            if total < wanted and sizes[speaker] <= min(0.75 * wanted, 1.2 * wanted - total):
+                speakers.add(speaker)
+                total += sizes[speaker]
+        if total < wanted / 2 or len(speakers) < 2:  # the speakers are too large to fit
+            smallest = sorted(sizes.keys() - speakers, key=lambda name: (sizes[name], _shuffled(name)))
+            speakers.update(smallest[: max(2 - len(speakers), 1)])
+        chosen = {utterance.id for utterance in utterances if utterance.speaker in speakers}
+        how = f"{len(speakers)} speakers were"
+    else:
+        chosen = set(sorted((utterance.id for utterance in spoken), key=_shuffled)[:wanted])
+        how = f"{len(chosen):,} utterances were"
+    return [u for u in utterances if u.id not in chosen], [u for u in utterances if u.id in chosen], how
+
+
+def raise_faults(faults: list[str]) -> None:
+    if faults:
+        count = f"{len(faults):,} faults in the data:\n  " if len(faults) > 1 else ""
+        raise UserError(count + abridge(faults, MAX_FAULTS_SHOWN, "\n  "))
+
+
+def abridge(items: list[str], limit: int, separator: str) -> str:
+    """The first items of a list and, if there are more, the name of a file that has them all."""
+    if len(items) <= limit:
+        return separator.join(items)
+    text = "\n".join(items).encode(errors="replace").decode() + "\n"
+    file = cache_dir() / "lists" / f"{_shuffled(text)[:12]}.txt"
+    write_text(file, text)
+    return separator.join([*items[:limit], f"and {len(items) - limit:,} more, all listed in {file}"])
+
+
+def _read_set(name: str, sources: Any, faults: list[str]) -> list[Utterance]:
+    paths = as_paths(sources)
+    found: list[str] = []
+    utterances = read_sources(paths, found)
+    if not utterances and not found and name != "dev":
+        found.append(f"{', '.join(map(str, paths))}: no utterances; add some, or leave the set out")
+    faults += [f"{name}: {fault}" for fault in found]
+    return utterances
+
+
+def _name_sets(sources: Any, lone_name: str | None) -> dict[str, Any]:
+    """Test sets by name. A name becomes a folder of the run."""
+    if not isinstance(sources, dict):
+        paths = as_paths(sources)
+        stems = [path.absolute().name.split(".")[0] for path in paths]
+        stems = [f"{stem}_data" if stem in ("train", "dev") else stem for stem in stems]
+        names = [lone_name] if lone_name and len(paths) == 1 else [re.sub(r"[^\w-]", "_", s) for s in stems]
+        sources = dict(zip(names, paths, strict=True))
+        if len(sources) < len(paths):
+            raise UserError("two test sets have one name; name them, as in data.test='{a: PATH, b: PATH}'")
+    for name in map(str, sources):
+        if name in ("train", "dev") or not re.fullmatch(r"\w[\w.-]*", name):
+            raise UserError(
+                f"a test set cannot be named {name!r}; name it, as in data.test='{{other: PATH}}'"
+            )
+    return {str(name): paths for name, paths in sources.items()}
+
+
+def _normalized(utterances: list[Utterance], normalizer: str) -> list[Utterance]:
+    return [utterance._replace(text=normalize(utterance.text, normalizer)) for utterance in utterances]
+
+
+def _shuffled(name: str) -> str:
+    """A sort key that orders names at random, but in the same way everywhere."""
+    return hashlib.sha256(name.encode()).hexdigest()

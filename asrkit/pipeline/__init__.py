@@ -1,0 +1,1 @@
+"""A run from end to end, with a file for each stage."""

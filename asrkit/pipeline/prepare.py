@@ -1,0 +1,56 @@
+"""Stage 1: read and check the data, learn the units, and fill in every setting that was left open."""
+
+import hashlib
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+from asrkit.config import Config
+from asrkit.config.keys import as_paths
+from asrkit.config.sizes import fit_sizes
+from asrkit.data.cache import SpeechSet
+from asrkit.data.check import check_data
+from asrkit.data.corpora import corpus_lexicon
+from asrkit.data.sets import prepare_data
+from asrkit.files import content_digest
+from asrkit.store.model_folder import ModelFolder
+from asrkit.tokenizer import Tokenizer
+from asrkit.training.hardware import Hardware
+from asrkit.training.objective import frames_needed
+from asrkit.training.start import initial_tokenizer
+
+
+class Prepared(NamedTuple):
+    config: Config  # with nothing left to choose
+    sets: dict[str, SpeechSet]  # train, dev, then the test sets
+    tokenizer: Tokenizer
+    summary: list[str]
+    fingerprints: dict[str, str]  # of each set
+    inputs: dict[str, str]  # digests of all else that training reads
+
+
+def prepare(config: Config, hardware: Hardware) -> Prepared:
+    corpus_dir = Path(config.corpus_dir).expanduser()
+    data = prepare_data(config.data, config.features, corpus_dir)
+    units = config.tokenizer
+    if units.name == "phones" and not units.lexicon:
+        units = replace(units, lexicon=str(corpus_lexicon(config.data.corpus, corpus_dir)))
+    tokenizer = initial_tokenizer(replace(config, tokenizer=units), data.sets["train"].texts)
+    checked = check_data(data, partial(frames_needed, config, tokenizer))
+
+    precision = hardware.best_precision() if config.trainer.precision == "auto" else config.trainer.precision
+    config = replace(
+        config,
+        features=replace(config.features, sample_rate=data.sample_rate),
+        trainer=replace(config.trainer, precision=precision),
+    )
+    config = fit_sizes(config, checked.sets["train"].seconds.sum() / 3600)
+
+    inputs = {"units": hashlib.sha256(repr(tokenizer.tokens).encode()).hexdigest()}
+    if units.name == "phones":
+        inputs["tokenizer.lexicon"] = content_digest(*as_paths(units.lexicon))
+    if config.trainer.init_from:
+        inputs["trainer.init_from"] = ModelFolder(Path(config.trainer.init_from)).weights_digest()
+    fingerprints = {name: speech.fingerprint for name, speech in data.sets.items()}
+    return Prepared(config, checked.sets, tokenizer, checked.summary, fingerprints, inputs)

@@ -1,0 +1,152 @@
+"""Stage 3: build the LM, tune the decoder on dev, put both in model/, and score each set."""
+
+import hashlib
+import logging
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from asrkit.config import Config, DecoderConfig, LMConfig
+from asrkit.config.keys import as_paths, map_paths
+from asrkit.config.schema import DECODER_WEIGHTS
+from asrkit.data.cache import SpeechSet
+from asrkit.data.check import count_shared
+from asrkit.data.corpora.librispeech import OFFICIAL_LMS, official_lm
+from asrkit.decoding.decoder import Decoder
+from asrkit.decoding.greedy import best_path
+from asrkit.decoding.lm_source import count_known_sentences, prepare_lm
+from asrkit.decoding.tuning import tune
+from asrkit.errors import UserError
+from asrkit.files import content_digest
+from asrkit.models.acoustic import AcousticModel
+from asrkit.ngram.model import NgramModel
+from asrkit.pipeline.fit import save_model
+from asrkit.store.model_folder import ModelFolder
+from asrkit.store.results import Row, Search, save_results, write_decode
+from asrkit.store.run_folder import RunFolder
+from asrkit.tokenizer import Tokenizer
+from asrkit.training.evaluation import greedy_reference, log_probabilities
+from asrkit.training.hardware import Hardware
+
+log = logging.getLogger(__name__)
+
+
+def lm_digest(lm: LMConfig) -> str | None:
+    """Of the user's files for the LM; None if it has none, or they are not here."""
+    paths = [] if lm.name == "none" or lm.arpa in OFFICIAL_LMS else as_paths(lm.arpa or lm.text)
+    return content_digest(*paths) if paths and all(map(Path.is_file, paths)) else None
+
+
+def build_lm(config: Config, sets: dict[str, SpeechSet]) -> NgramModel | None:
+    source = config.lm
+    if config.decoder.name == "greedy":
+        return None
+    if source.name != "none" and source.arpa in OFFICIAL_LMS:
+        source = replace(source, arpa=str(official_lm(source.arpa, Path(config.corpus_dir).expanduser())))
+    return prepare_lm(source, sets["train"].texts, config.data.normalizer, sets["dev"].texts)
+
+
+@dataclass
+class Recognition:
+    """A trained model at work in its run folder."""
+
+    folder: RunFolder
+    config: Config
+    model: AcousticModel
+    tokenizer: Tokenizer
+    hardware: Hardware
+
+    def new_search(
+        self, name: str, source: LMConfig, asked: DecoderConfig, own: dict[str, SpeechSet]
+    ) -> tuple[Search, NgramModel | None]:
+        """Build the LM, and tune the weights that `asked` leaves open on the run's `own` dev set."""
+        lm, tuned = build_lm(replace(self.config, lm=source, decoder=asked), own), asked
+        if asked.name == "beam":
+            dev = own["dev"]
+            tuned = tune(self.tokenizer, lm, asked, self._log_probs(dev), dev.texts, torch.get_num_threads())
+            log.info("Tuned on dev: %s", ", ".join(f"{key} {getattr(tuned, key)}" for key in DECODER_WEIGHTS))
+        search = Search(name, source, lm_digest(source), asked, tuned, lm.description if lm else None)
+        return self.named_apart(search), lm
+
+    def named_apart(self, search: Search) -> Search:
+        """Rows are never overwritten by those of another LM or decoder."""
+        rows = (row for row in self.folder.results().values() if row["decoder"] == search.name)
+        if all(self.folder.search(row).same_as(search) for row in rows):
+            return search
+        mark = hashlib.sha256(repr((search.lm_digest, search.description, search.tuned)).encode()).hexdigest()
+        return replace(search, name=f"{search.name}_{mark[:8]}")
+
+    def source_of(self, search: Search) -> LMConfig:
+        """The settings of a recorded search's LM, with its files found again and seen to be the same."""
+        if not search.lm:
+            raise UserError(
+                "the run does not record where its LM came from; add lm.text=FILE or lm.arpa=FILE"
+            )
+        source = replace(search.lm, text=map_paths(self.folder.locate, search.lm.text))
+        if source.arpa not in OFFICIAL_LMS:
+            source.arpa = map_paths(self.folder.locate, source.arpa)
+        has_files = source.name != "none" and (source.text or source.arpa not in (None, *OFFICIAL_LMS))
+        if has_files and not (search.lm_digest and lm_digest(source) == search.lm_digest):
+            raise UserError(
+                f"the LM was made from {search.lm.text or search.lm.arpa}, which has moved or changed; "
+                "name it again with lm.text=FILE or lm.arpa=FILE"
+            )
+        return source
+
+    def holds(self, search: Search) -> ModelFolder | None:
+        """model/, if it is whole and has this LM and decoder."""
+        with suppress(UserError):
+            stored = ModelFolder(self.folder.model)
+            if (stored.info.decoder, stored.lm and stored.lm.description) == (
+                search.tuned,
+                search.description,
+            ):
+                return stored
+        return None
+
+    def mend(self, search: Search, own: dict[str, SpeechSet]) -> NgramModel | None:
+        """Put the recorded LM and decoder back in model/."""
+        log.info("Writing the LM and the decoder to model/ again")
+        beam = replace(search.tuned, name="beam")
+        lm = (
+            build_lm(replace(self.config, lm=self.source_of(search), decoder=beam), own)
+            if search.description
+            else None
+        )
+        self.save(replace(search, description=lm.description if lm else None), lm)
+        return lm
+
+    def save(self, search: Search, lm: NgramModel | None) -> None:
+        """The record comes first: if we are killed after it, the next command mends model/ to fit."""
+        self.folder.save_search(search)
+        save_model(self.folder, self.config, self.model, self.tokenizer, lm, search.tuned)
+
+    def score(
+        self, sets: dict[str, SpeechSet], search: Search, lm: NgramModel | None, train: SpeechSet | None
+    ) -> list[Row]:
+        """Write a greedy row for each set and, unless the decoder is greedy, one from the search."""
+        rows, tokenizer, path = [], self.tokenizer, self.folder.path
+        decoder = Decoder(tokenizer, lm, search.tuned) if search.tuned.name == "beam" else None
+        for name, speech in sets.items():
+            log_probs, utterances = self._log_probs(speech), speech.utterances
+            shared = count_shared(speech, train) if train else {}
+            references = [greedy_reference(tokenizer, text) for text in speech.texts]
+            greedy = [tokenizer.decode(best_path(scores)) for scores in log_probs]
+            rows.append(
+                write_decode(path, name, "greedy", utterances, references, greedy, tokenizer.unit, shared)
+            )
+            if decoder:
+                texts = [best[0].text for best in decoder.decode(log_probs, threads=torch.get_num_threads())]
+                shared = shared | {"lm_sentences": count_known_sentences(lm, speech.texts) if lm else 0}
+                row = write_decode(path, name, search.name, utterances, speech.texts, texts, overlap=shared)
+                rows.append(row | search.record())
+        save_results(path, rows)
+        return rows
+
+    def _log_probs(self, speech: SpeechSet) -> list[np.ndarray]:
+        """Digital silence gets no frames, and so no words, as in transcribing."""
+        found = zip(log_probabilities(self.model, speech, self.hardware), speech.entries, strict=True)
+        return [scores if entry.sound else scores[:0] for scores, entry in found]

@@ -1,0 +1,120 @@
+"""A training command from end to end. Each stage does only what its folder still lacks."""
+
+import logging
+from contextlib import nullcontext
+from dataclasses import replace
+from pathlib import Path
+
+from asrkit.config import Config
+from asrkit.config.identity import PATH_KEYS, SEARCH, effective_settings
+from asrkit.config.keys import settings_of
+from asrkit.config.overrides import Job, name_after, split_overrides
+from asrkit.data.cache import SpeechSet
+from asrkit.ops.backends import choose_backend
+from asrkit.pipeline.fit import fit, is_trained, load_weights
+from asrkit.pipeline.prepare import prepare
+from asrkit.pipeline.recognize import Recognition, build_lm, lm_digest
+from asrkit.pipeline.resume import begin, inherit
+from asrkit.reports.run_page import write_report
+from asrkit.store.run_folder import TRAIN_LOG, RunFolder
+from asrkit.training.hardware import claim_hardware
+from asrkit.training.start import adopt_source, initial_model
+
+log = logging.getLogger(__name__)
+
+
+def run_stages(job: Job) -> None:
+    """Prepare, fit, recognise and report. Under torchrun, the first rank alone writes."""
+    folder = RunFolder(Path(job.config.run_dir or ""))
+    with claim_hardware(job.config.trainer) as hardware:
+        writer = hardware.rank == 0
+        config = adopt_source(job.config)
+        choose_backend(config.model.backend, hardware.device)  # refuses before any work
+        with folder.claim(TRAIN_LOG) if writer else nullcontext():
+            log.info("Run %s on %s", folder.path, machine := hardware.describe())
+            _warn_of_idle_settings(job)
+            with hardware.first_rank_first():
+                prepared = prepare(inherit(replace(job, config=config), folder), hardware)
+                config, sets = prepared.config, prepared.sets
+                if config.stop_after == "check":
+                    log.info("The data can be trained on")
+                    return
+                model = initial_model(config, prepared.tokenizer, sets["train"]).to(hardware.device)
+                if writer:
+                    begin(
+                        job,
+                        folder,
+                        prepared,
+                        backend=model.backend(),
+                        parameters=model.size,
+                        hardware=machine,
+                    )
+                trained = is_trained(folder)
+                if writer and not trained and config.stop_after == "report":
+                    build_lm(config, sets)  # cached; a fault in it shows before training
+
+            if not trained:
+                fit(folder, prepared, model, hardware)
+            elif writer:
+                load_weights(folder, prepared, model)
+            if writer and (config.stop_after == "report" or folder.results()):
+                with hardware.alone() as own:
+                    finish(Recognition(folder, config, model, prepared.tokenizer, own), sets)
+
+
+def finish(recognition: Recognition, own: dict[str, SpeechSet]) -> None:
+    """Give model/ the LM and decoder of the config, score the sets that lack rows for them, and report."""
+    folder, config = recognition.folder, recognition.config
+    rows = folder.results()
+    changes = _search_changes(folder, config) if rows else []
+    asked = config.lm, lm_digest(config.lm), config.decoder
+    if not rows or (changes and asked != ((search := folder.search()).lm, search.lm_digest, search.asked)):
+        name = f"beam_{name_after(changes)}" if changes else "beam"
+        search, lm = recognition.new_search(name, config.lm, config.decoder, own)
+        if not rows:
+            key = "lm.arpa" if config.lm.arpa else "lm.text"
+            inputs = {
+                name: digest for name, digest in folder.provenance()["inputs"].items() if name[:3] != "lm."
+            }
+            folder.record(config, inputs=inputs | ({key: search.lm_digest} if search.lm_digest else {}))
+        recognition.save(search, lm)
+    else:
+        search = folder.search()
+        if search.lm and search.lm_digest and search.lm_digest == asked[1]:  # its files may have moved
+            search = replace(search, lm=replace(search.lm, text=config.lm.text, arpa=config.lm.arpa))
+            folder.save_search(search)
+        lm = stored.lm if (stored := recognition.holds(search)) else recognition.mend(search, own)
+    if search.name != "beam":
+        log.info("model/ has the LM and decoder of the rows named %s", search.name)
+
+    decoder = search.name if search.tuned.name == "beam" else "greedy"
+    if pending := {
+        name: speech for name, speech in own.items() if name != "train" and (name, decoder) not in rows
+    }:
+        recognition.score(pending, search, lm, own["train"])
+    else:
+        log.info("This run is finished already")
+    report(folder, config.report.audio, own)
+
+
+def report(folder: RunFolder, audio: str, sets: dict[str, SpeechSet]) -> None:
+    recordings = {utterance.audio for speech in sets.values() for utterance in speech.utterances}
+    log.info("Report: %s", write_report(folder.path, audio, recordings))
+
+
+def _search_changes(folder: RunFolder, config: Config) -> list[str]:
+    """As overrides, how the LM and decoder differ from those with which the run was first finished."""
+    before, now = effective_settings(folder.config()), effective_settings(config)
+    inputs, digest = folder.provenance()["inputs"], lm_digest(config.lm)
+    changed = [name for name in before | now if name.startswith(SEARCH) and before.get(name) != now.get(name)]
+    if digest and config.decoder.name == "beam":  # files count by their content
+        changed = [name for name in changed if name not in PATH_KEYS]
+        key = "lm.arpa" if config.lm.arpa else "lm.text"
+        changed += [key] * (digest != inputs.get(key))
+    return [f"{name}={now.get(name, 'null')}" for name in changed]
+
+
+def _warn_of_idle_settings(job: Job) -> None:
+    given = split_overrides(job.overrides)
+    if idle := [each.name for each in settings_of(job.config) if each.name in given and not each.effective]:
+        log.warning("warning: with the other settings, these have no effect: %s", ", ".join(idle))

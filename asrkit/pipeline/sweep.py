@@ -1,0 +1,49 @@
+"""Several runs from one command, and their comparison."""
+
+import logging
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from asrkit import cli
+from asrkit.config.overrides import Job, launch
+from asrkit.errors import UserError
+from asrkit.store.run_folder import RunFolder
+
+log = logging.getLogger(__name__)
+
+
+def sweep(jobs: list[Job], overrides: Sequence[str], config_dir: str | None) -> None:
+    """Train the jobs that the overrides stand for. One that fails does not stop the rest."""
+    folders = [RunFolder(Path(job.config.run_dir or "").absolute()) for job in jobs]
+    root, parent = Path(os.path.commonpath([folder.path.parent for folder in folders])), os.getpid()
+
+    def run_job(number: int, launcher: str) -> None:
+        job = jobs[number]
+        if os.getpid() != parent:
+            cli.take_over_process()
+        from asrkit.pipeline.stages import run_stages
+
+        if launcher == "submitit_local" and not job.config.trainer.threads:
+            # That launcher starts all jobs at once on this machine. Joblib divides the threads itself.
+            job.config.trainer.threads = max((os.cpu_count() or 1) // len(jobs), 1)
+        try:
+            run_stages(job)
+            folders[number].unfinished_mark.unlink(missing_ok=True)
+        except (UserError, OSError) as error:
+            log.error("%s: error: %s", job.config.run_dir, error)
+        except Exception:
+            log.exception("%s failed", job.config.run_dir)
+
+    for folder in folders:
+        folder.path.mkdir(parents=True, exist_ok=True)
+        folder.unfinished_mark.touch()
+    launch(run_job, overrides, config_dir, root / ".hydra")
+    if any(folder.results() for folder in folders):
+        from asrkit.reports.comparison import compare_runs
+
+        compare_runs([folder.path for folder in folders], root / "comparison")
+    if failed := [str(folder.path) for folder in folders if folder.unfinished_mark.exists()]:
+        raise UserError(
+            f"{len(failed)} of {len(jobs)} jobs failed; repeat the command to retry: {' '.join(failed)}"
+        )

@@ -1,0 +1,30 @@
+"""Output units: text into token ids and back.
+
+Token 0 is CTC's blank, and a word begins with a token whose text starts with `WORD_START`.
+"""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from asrkit.config import TokenizerConfig
+from asrkit.config.keys import check_values
+from asrkit.errors import UserError
+from asrkit.tokenizer.phones import PhoneTokenizer, train_phones
+from asrkit.tokenizer.pieces import RESERVED_CHARACTERS, WORD_START, PieceTokenizer, Spelling, train_pieces
+
+__all__ = ["WORD_START", "Spelling", "Tokenizer", "train_tokenizer"]
+
+Tokenizer = PieceTokenizer | PhoneTokenizer
+
+
+def train_tokenizer(config: TokenizerConfig, texts: Sequence[str], normalizer: str) -> Tokenizer:
+    """Learn units from normalised transcripts; `normalizer` is applied to a lexicon's words."""
+    check_values(config, "tokenizer.")
+    texts = [" ".join(RESERVED_CHARACTERS.sub(" ", text).split()) for text in texts]
+    if not any(texts):
+        raise UserError("the training transcripts hold no words; check the text column and data.normalizer")
+    if config.name != "phones":
+        return train_pieces(config.name, config.vocab_size, texts)
+    if config.lexicon is None:
+        raise UserError("phone units need pronunciations; add tokenizer.lexicon=FILE")
+    return train_phones(Path(config.lexicon).expanduser(), texts, normalizer)
