@@ -31,6 +31,8 @@ def effective_settings(config: Config) -> dict[str, Any]:
 
 def training_settings(config: Config) -> dict[str, Any]:
     """What the weights depend on, besides the content of the files that training reads."""
-    ignored = PRESET_KEYS | PATH_KEYS | {"data.corpus"}
+    ignored = (
+        PRESET_KEYS | PATH_KEYS | {"data.corpus", "data.columns", "data.transcript_suffix", "data.tiers"}
+    )
     settings = effective_settings(config)
     return {name: settings[name] for name in settings if name not in ignored and not name.startswith(SEARCH)}

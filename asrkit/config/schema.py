@@ -24,6 +24,15 @@ class DataConfig:
     dev: Any = key(None, "The same. Without it, a dev set is held out from training", path=True)
     test: Any = key(None, "A path, a list or {name: path}; each is scored as its own set", path=True)
     normalizer: str = key(DEFAULT_NORMALIZER, "How text is cleaned", choices=NORMALIZERS)
+    language: str | None = key(None, "A code such as en or tr, for letter case and for spelling out numbers")
+    columns: Any = key(None, "Names a table's columns, as in {audio: File, text: Words}")
+    transcript_suffix: str | None = key(None, "Of the transcripts beside the recordings, if not .txt or .lab")
+    tiers: Any = key(None, "The tiers of annotation files that hold the speech: a name or a list")
+
+    @property
+    def text_rules(self) -> str:
+        """The normaliser with its language, as `normalize` takes it and a model stores it."""
+        return f"{self.normalizer}:{self.language}" if self.language else self.normalizer
 
 
 @dataclass
@@ -182,6 +191,16 @@ class LMConfig:
     arpa: str | None = key(
         None, "An ARPA file, or tgsmall or tgmed", path=True, needs=lambda own: own.name != "none"
     )
+    transcript_weight: float | None = key(
+        None,
+        "The transcripts' share in a mix with lm.text; tuned on dev",
+        within=SHARE,
+        before=0.0,
+        needs=lambda own: _is_estimated(own) and own.text,
+    )
+    vocabulary: int | None = key(
+        None, "Keep only this many of the commonest words", within=POSITIVE, needs=_is_estimated
+    )
     order: int = key(3, "The longest n-grams", within="[1, 5]", needs=_is_estimated)
     prune: list[int] = key(
         [], "For each order, drop n-grams seen this often or less", within=FROM_ZERO, needs=_is_estimated
@@ -243,6 +262,9 @@ class Config:
 @dataclass
 class NewDataConfig:
     test: Any = key(None, "Other data to score; the run's own sets by default", path=True)
+    columns: Any = key(None, "As in training")
+    transcript_suffix: str | None = key(None, "As in training")
+    tiers: Any = key(None, "As in training")
 
 
 @dataclass

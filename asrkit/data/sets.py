@@ -45,7 +45,7 @@ def prepare_data(data: DataConfig, features: FeatureConfig, corpus_dir: Path) ->
         sets = {"train": sets["train"], "dev": sets["dev"]}
     given = {"train": data.train, "dev": data.dev} | tests
     sets |= {name: _read_set(name, sources, faults) for name, sources in given.items() if sources}
-    sets = {name: _normalized(utterances, data.normalizer) for name, utterances in sets.items()}
+    sets = {name: _normalized(utterances, data.text_rules) for name, utterances in sets.items()}
 
     recordings = scan_recordings(chain(*sets.values()))
     readable = [r for u in sets["train"] if isinstance(r := recordings[u.audio], Recording)]
@@ -70,13 +70,13 @@ def prepare_data(data: DataConfig, features: FeatureConfig, corpus_dir: Path) ->
     return PreparedData(built, sample_rate, faults, held_out, notes)
 
 
-def prepare_sets(sources: Any, normalizer: str, features: FeatureConfig) -> dict[str, SpeechSet]:
-    """New data for a finished run, spelt like `data.test`. A lone path is named after its file or folder."""
+def prepare_sets(data: DataConfig, features: FeatureConfig) -> dict[str, SpeechSet]:
+    """The sets of `data.test`, as new data for a run. A lone path is named after its file or folder."""
     assert features.sample_rate, "a finished run knows its sample rate"
     faults: list[str] = []
     sets = {}
-    for name, paths in _name_sets(sources, None).items():
-        utterances = _normalized(_read_set(name, paths, faults), normalizer)
+    for name, paths in _name_sets(data.test, None).items():
+        utterances = _normalized(_read_set(name, paths, faults), data.text_rules)
         recordings = scan_recordings(utterances)
         sets[name], unusable = build_set(
             utterances, recordings, features.sample_rate, features.bins, "float32"

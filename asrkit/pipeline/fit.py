@@ -70,6 +70,6 @@ def save_model(
     """Until a decoder has been tuned for it, a model decodes greedily."""
     network = replace(config.model, backend="auto")  # the next machine may have other hardware
     decoder = decoder or DecoderConfig("greedy")
-    info = ModelInfo(config.features, network, len(tokenizer.tokens), config.data.normalizer, decoder)
+    info = ModelInfo(config.features, network, len(tokenizer.tokens), config.data.text_rules, decoder)
     with folder.new_model() as partial:
         write_model(partial, info, tokenizer, lm, model.state_dict())

@@ -46,7 +46,7 @@ def build_lm(config: Config, sets: dict[str, SpeechSet]) -> NgramModel | None:
         return None
     if source.name != "none" and source.arpa in OFFICIAL_LMS:
         source = replace(source, arpa=str(official_lm(source.arpa, Path(config.corpus_dir).expanduser())))
-    return prepare_lm(source, sets["train"].texts, config.data.normalizer, sets["dev"].texts)
+    return prepare_lm(source, sets["train"].texts, config.data.text_rules, sets["dev"].texts)
 
 
 @dataclass

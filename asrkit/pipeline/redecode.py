@@ -55,11 +55,8 @@ def decode_again(overrides: Sequence[str]) -> list[Row]:
                 return list(folder.results().values())
             given, changes = {}, []
 
-        sets = (
-            prepare_sets(request.data.test, config.data.normalizer, config.features)
-            if request.data.test
-            else {}
-        )
+        new_data = replace(config.data, **vars(request.data))
+        sets = prepare_sets(new_data, config.features) if new_data.test else {}
         train = _training_set(folder, own) if sets else own()["train"]
         if train:
             check_new_sets(sets, train)

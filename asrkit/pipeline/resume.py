@@ -121,7 +121,7 @@ def _provenance(job: Job, prepared: Prepared) -> dict[str, Any]:
         "directory": str(Path.cwd()),
         "versions": {"asrkit": __version__, "python": platform.python_version()}
         | {library: version(library) for library in LIBRARIES},
-        "normalizer": config.data.normalizer,
+        "normalizer": config.data.text_rules,
         "data": prepared.fingerprints,
         "inputs": prepared.inputs,
         "data_summary": prepared.summary,

@@ -49,7 +49,7 @@ def initial_tokenizer(config: Config, texts: list[str]) -> Tokenizer:
         ):
             log.info("Keeping the %d units of trainer.init_from", len(source.tokens))
             return source
-    return train_tokenizer(config.tokenizer, texts, config.data.normalizer)
+    return train_tokenizer(config.tokenizer, texts, config.data.text_rules)
 
 
 def initial_model(config: Config, tokenizer: Tokenizer, speech: SpeechSet) -> AcousticModel:

@@ -73,6 +73,7 @@ EFFECTS = {
 }
 # Keys that name files or presets, or the hardware, have tests of their own.
 ELSEWHERE = """
+data.language data.columns data.transcript_suffix data.tiers lm.transcript_weight lm.vocabulary
 recipe run_dir corpus_dir data.corpus data.train data.dev data.test data.normalizer
 tokenizer.lexicon model.name
 dropout.name augment.name trainer.init_from trainer.device lm.text lm.arpa

@@ -128,7 +128,7 @@ def test_names_of_test_sets():
     train, x, y = manifest("a", 2), manifest("x", 1), manifest("y", 1)
     for test, names in [(None, []), (x, ["test"]), ([x, y], ["x", "y"]), ({"both": [x, y]}, ["both"])]:
         assert list(prepare(train, None, test).sets) == ["train", "dev", *names]
-    assert list(prepare_sets(x, "basic", FeatureConfig(8000))) == ["x"]
+    assert list(prepare_sets(DataConfig(test=x), FeatureConfig(8000))) == ["x"]
     for test in ({"../up": x}, {"dev": x}, [x, x]):
         with pytest.raises(UserError, match="name"):
             prepare(train, None, test)
