@@ -44,6 +44,11 @@ def read_lines(path: Path) -> Iterator[str]:
         raise UserError(f"{path}: a broken gzip file ({error}); copy it again") from None
 
 
+def plain_suffix(path: Path) -> str:
+    """The suffix that says what a file holds, in lower case: `.csv` for `Train.CSV.gz`."""
+    return Path(path.name.lower().removesuffix(".gz")).suffix
+
+
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
     """Yield a temporary name for a file, or a new folder, that becomes `path` once it is complete."""
