@@ -85,7 +85,7 @@ def _build(tokenizer: Tokenizer, lm: NgramModel, texts: list[str], hot: list[str
     entries = np.zeros(len(owners), ENTRY)
     entries["text"] = owners
     entries["word"] = np.where(owners < len(lm.words), owners, UNKNOWN)
-    entries["hot"] = np.isin(owners, [texts.index(word) for word in hot])
+    entries["hot"] = np.fromiter(map(set(hot).__contains__, texts), bool)[owners]
     entries["oov"] = (owners >= len(lm.words)) & ~entries["hot"]
     oov_unit = -np.log(len(tokenizer.tokens) if is_open else max(entries["oov"].sum(), 1))
 
@@ -98,9 +98,10 @@ def _build(tokenizer: Tokenizer, lm: NgramModel, texts: list[str], hot: list[str
     nodes["mass"] = sum_below(np.exp(lm.grams["log_prob"][entries["word"] + 1]) * ~entries["oov"])
     with np.errstate(divide="ignore"):
         nodes["oov"] = depths * oov_unit if is_open else np.log(sum_below(entries["oov"])) + oov_unit
-    for entry in np.flatnonzero(entries["hot"]):
-        path = (nodes["low"] <= entry) & (entry < nodes["high"])
-        nodes["hot"][path] = np.maximum(nodes["hot"][path], depths[path] / depths[path].max())
+    lengths = np.count_nonzero(tokens, axis=1)
+    for length in np.unique(lengths[entries["hot"]])[::-1]:  # the shortest hot word below a node counts
+        above = sum_below(entries["hot"] & (lengths == length)) > 0
+        nodes["hot"][above] = depths[above] / length
 
     by_word = np.flatnonzero(~entries["oov"])
     by_word = by_word[entries["word"][by_word].argsort()]
