@@ -1,33 +1,38 @@
 """Find the time of each word of a known transcript."""
 
 import argparse
-import os
-import re
+from functools import partial
 from pathlib import Path
 
 from asrkit import cli
-from asrkit.files import read_lines
-from asrkit.inference.rendering import FORMATS, render
+from asrkit.inference.rendering import FORMATS
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="asrkit align", description=__doc__)
-    parser.add_argument("model", metavar="MODEL", help="a run folder, its model/ or an export")
-    parser.add_argument("audio", metavar="AUDIO", type=Path)
-    parser.add_argument("transcript", metavar="TRANSCRIPT", help="a text file, or the words in quotes")
-    parser.add_argument("--format", choices=[kind for kind in FORMATS if kind != "text"], default="ctm")
-    args = parser.parse_args()
+    add = parser.add_argument
+    add("model", metavar="MODEL", help="a run folder, its model/ or an export")
+    add("audio", metavar="AUDIO", type=Path, help="a recording, or a folder of them")
+    add("transcript", metavar="TRANSCRIPT", nargs="?", help="a text file (default: the .txt beside AUDIO)")
+    add("--text", metavar="WORDS", help="the words themselves, in place of TRANSCRIPT")
+    add("--format", choices=[kind for kind in FORMATS if kind != "text"], default="ctm")
+    add("--output-dir", type=Path, metavar="DIR", help="write a file for each recording here")
+    add("--channel", type=int, metavar="N", help="use one channel, counted from 0 (default: mix them)")
+    args = parser.parse_intermixed_args()
+    if args.transcript is not None and args.text is not None:
+        parser.error("give TRANSCRIPT or --text, not both")
 
     with cli.command():
-        from asrkit.inference.alignment import align
+        from asrkit.inference.aligning import align_job, read_transcript
+        from asrkit.inference.jobs import plan, run_all
         from asrkit.inference.recognizer import Recognizer
 
-        text = args.transcript
-        # A mistyped file name must fail, not be aligned as words. Path.exists raises on a long sentence.
-        if os.path.exists(text) or re.search(r"^\S*/\S*$|\.(txt|lab)$", text, re.IGNORECASE):  # noqa: PTH110
-            text = " ".join(read_lines(Path(text)))
-        transcript = align(Recognizer.load(args.model, greedy=True), args.audio, text)
-        print(*render(args.format, str(args.audio), [transcript]), sep="", end="")
+        jobs = plan([args.audio], args.format, args.output_dir, args.channel)
+        text = args.text if args.transcript is None else read_transcript(args.transcript)
+        if len(jobs) > 1 and text is not None:
+            parser.error("a folder's transcripts are the .txt files beside its recordings; name no other")
+        recognizer = Recognizer.load(args.model, greedy=True)
+        run_all(jobs, partial(align_job, recognizer, kind=args.format, text=text))
 
 
 if __name__ == "__main__":

@@ -5,17 +5,29 @@ import json
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from asrkit.inference.transcript import TimedWord, Transcript
 
-FORMATS = ("text", "json", "ctm", "srt", "vtt")
+
+class Format(NamedTuple):
+    suffix: str
+    holds_many: bool = False  # recordings in one file
+
+
+FORMATS = {
+    "text": Format(".txt", holds_many=True),
+    "json": Format(".json", holds_many=True),
+    "ctm": Format(".ctm", holds_many=True),
+    "srt": Format(".srt"),
+    "vtt": Format(".vtt"),
+}
 FORMAT_VERSION = 1
 CUE_CHARACTERS, CUE_SECONDS, CUE_PAUSE = 42, 6.0, 0.8  # a cue is one line, and ends at a pause
 CUE_HOLD = 0.5  # seconds for which a cue stays after its last word, if the next one leaves room
 
 
-def render(kind: str, audio: str, parts: Iterable[Transcript]) -> Iterator[str]:
+def render(kind: str, audio: str, parts: Iterable[Transcript], channel: int | None = None) -> Iterator[str]:
     """The output for one recording, a piece for each of its parts as soon as that part comes."""
     cues = 0
     if kind == "vtt":
@@ -24,13 +36,12 @@ def render(kind: str, audio: str, parts: Iterable[Transcript]) -> Iterator[str]:
         if kind == "text":
             yield f"{part}\n"
         elif kind == "json":
-            record = {"format_version": FORMAT_VERSION, "audio": audio, **_record(part)}
-            yield json.dumps(record, ensure_ascii=False) + "\n"
+            yield json_line({"audio": audio, "channel": channel, **_record(part)})
         elif kind == "ctm":
-            name = "_".join(Path(audio).stem.split())  # spaces separate the columns
+            name = escape_bytes("_".join(Path(audio).stem.split()))  # spaces separate the columns
             for word in part.words:
                 span = f"{word.start:.3f} {word.end - word.start:.3f}"
-                yield f"{name} 1 {span} {word.text} {word.confidence:.3f}\n"
+                yield f"{name} {(channel or 0) + 1} {span} {word.text} {word.confidence:.3f}\n"
         else:
             for start, end, text in _cues(part.words):
                 cues += 1
@@ -38,6 +49,17 @@ def render(kind: str, audio: str, parts: Iterable[Transcript]) -> Iterator[str]:
                 if kind == "srt":  # it has no escapes, and players take what lies in <> or {} for markup
                     times, text = times.replace(".", ","), text.translate(str.maketrans("<>{}", "‹›()"))
                 yield f"{cues}\n{times}\n{text if kind == 'srt' else html.escape(text, quote=False)}\n\n"
+
+
+def json_line(fields: dict[str, Any]) -> str:
+    """A line of JSON with the format's version, and without the fields that are None."""
+    record = {"format_version": FORMAT_VERSION} | {k: v for k, v in fields.items() if v is not None}
+    return escape_bytes(json.dumps(record, ensure_ascii=False)) + "\n"
+
+
+def escape_bytes(text: str) -> str:
+    """Spell the bytes of a file name that is not UTF-8 as escapes, which JSON reads back as that name."""
+    return text.encode(errors="backslashreplace").decode()
 
 
 def _record(transcript: Transcript) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 import io
 import json
+import os
 import re
 import shutil
 import subprocess
@@ -10,8 +11,9 @@ import numpy as np
 import pytest
 import soundfile
 
+from asrkit import Recognizer
 from asrkit.data.utterance import Utterance
-from asrkit.inference.rendering import render
+from asrkit.inference.rendering import FORMATS, render
 from asrkit.inference.transcript import TimedWord, Transcript
 from asrkit.onnx import emitters
 from asrkit.pipeline import exporting
@@ -44,6 +46,38 @@ def test_an_unreadable_file_does_not_stop_the_others(run, offline_model, recordi
     assert json.loads(out)["text"] == "bac"
 
 
+@pytest.mark.parametrize("kind", FORMATS)
+def test_awkward_names_do_not_end_a_batch(run, offline_model, recordings, tmp_path, kind):
+    folder, out = recordings[1].parent, tmp_path / "out"
+    stems = [os.fsdecode(b"a caf\xe9"), "a\x01<&>", "a" * 200]
+    for stem in stems:
+        shutil.copy(recordings[1], folder / f"{stem}.flac")
+    status, _ = run("transcribe", offline_model, "n" * 300, folder, "--format", kind, "--output-dir", out)
+    assert status.startswith("1 of 5")
+    for stem in [*stems, "b"]:
+        assert "bac" in (out / (stem + FORMATS[kind].suffix)).read_text(encoding="utf-8")
+    if kind == "json":
+        assert Path(json.loads((out / f"{stems[0]}.json").read_text())["audio"]).is_file()
+
+
+def test_an_unforeseen_failure_does_not_end_a_batch(run, offline_model, recordings, monkeypatch):
+    outcomes = [Transcript((TimedWord("ab", 0, 1, 1),))]
+    monkeypatch.setattr(Recognizer, "transcribe", lambda *_: outcomes.pop())
+    status, out = run("transcribe", offline_model, *recordings)
+    assert out == f"{recordings[0]}\tab\n" and "b.flac: IndexError" in status
+
+
+def test_a_channel_can_be_chosen(run, streaming_model, speak, tmp_path):
+    call = tmp_path / "call.wav"
+    soundfile.write(call, np.stack([speak("cab")[0], speak("bac")[0]], 1), 16000)
+    assert run("transcribe", streaming_model, call, "--channel", 0) == (0, "cab\n")
+    assert run("transcribe", streaming_model, call, "--channel", 1, "--stream") == (0, "bac\n")
+    row = run("align", streaming_model, call, "--text", "bac", "--channel", 1)[1].split()
+    assert row[1] == "2" and float(row[5]) > 0.9
+    for channel in (2, -1):
+        assert "count channels from 0" in run("transcribe", streaming_model, call, "--channel", channel)[0]
+
+
 def test_output_files_keep_the_layout_and_overwrite_nothing(run, offline_model, recordings, tmp_path):
     command = "transcribe", offline_model, tmp_path / "in", "--format", "srt"
     assert "--output-dir" in run(*command)[0]
@@ -62,7 +96,7 @@ def test_standard_input_streams_a_line_for_each_pause(run, streaming_model, spea
     raw = (speak("ab", 1.5, "cb", rate=48000)[0] * 32767).astype("<i2").tobytes() + b"\0"
     assert pipe(raw, "--stream", "--rate", 48000) == (0, "ab\ncb\n")
     assert pipe(raw, "--rate", 48000) == (0, "ab cb\n")
-    assert pipe(recordings[0].read_bytes(), "--stream") == (1, "")
+    assert "not raw samples" in pipe(recordings[0].read_bytes(), "--stream")[0]
 
 
 def test_formats():
@@ -94,10 +128,24 @@ def test_align_keeps_the_words_as_written(run, offline_model, recordings, tmp_pa
 
 @pytest.mark.parametrize(
     ("text", "cause"),
-    [("cab 42", "spell 42"), ("?", "no words"), ("ab " * 50, "too short"), ("ab.txt", "ab.txt")],
+    [("cab 42", "spell 42"), ("?", "no words"), ("ab " * 50, "too short")],
 )
 def test_align_names_the_fault(run, offline_model, recordings, text, cause):
-    assert cause in run("align", offline_model, recordings[0], text)[0]
+    assert cause in run("align", offline_model, recordings[0], "--text", text)[0]
+
+
+@pytest.mark.parametrize(
+    "name", ["ab.txt", "ab.tx", "cab", "cab ab.docx", "ab/cab ab", "C:\\cab ab", "ab.txt "]
+)
+def test_a_mistyped_file_name_is_not_aligned(run, offline_model, recordings, name):
+    status, out = run("align", offline_model, recordings[0], name)
+    assert "no such file" in status and not out
+
+
+def test_align_takes_a_folder_with_transcripts_beside_the_recordings(run, offline_model, recordings):
+    recordings[1].with_suffix(".txt").write_text("Bac.")
+    status, out = run("align", offline_model, recordings[0].parent)
+    assert "1 of 2" in status and "one two.txt" in status and out.split()[4] == "Bac."
 
 
 @pytest.mark.parametrize("options", [[], ["--int8"]])
