@@ -9,14 +9,16 @@ import numpy as np
 
 from asrkit.decoding import search
 from asrkit.decoding.graph import NO_WORD, SPELT_WORD, Graph, Weights, new_graph
+from asrkit.decoding.hotwords import hot_phrases, phrase_tree
 from asrkit.decoding.hypothesis import Emission, Hypothesis, Word, make_word
-from asrkit.decoding.prefix_tree import prefix_tree
+from asrkit.decoding.prefix_tree import PrefixTree, prefix_tree
 from asrkit.ngram.backoff import advance
 from asrkit.ngram.model import BEGIN, CONTEXT, GRAM, MARKERS, NgramModel
 from asrkit.tokenizer import WORD_START, Tokenizer
 
 TRACE_FRAMES = 256  # the trace starts with room for this many frames of a wholly new beam
 LOWEST_LOG_PROB = -1000
+NO_LM = NgramModel(list(MARKERS), [len(MARKERS)], np.zeros(4, GRAM), np.zeros(2, CONTEXT))
 
 
 def beam_width(size: int, lm_weight: float) -> float:
@@ -27,11 +29,24 @@ def beam_width(size: int, lm_weight: float) -> float:
 class SearchSpace:
     """What all searches with one tokenizer and language model share."""
 
-    def __init__(self, tokenizer: Tokenizer, lm: NgramModel | None, hotwords: Sequence[str]) -> None:
-        self.tokenizer = tokenizer
-        self.lm = lm or NgramModel(list(MARKERS), [len(MARKERS)], np.zeros(4, GRAM), np.zeros(2, CONTEXT))
-        self.tree, self.texts = prefix_tree(tokenizer, self.lm, hotwords)
+    def __init__(
+        self,
+        tokenizer: Tokenizer,
+        lm: NgramModel,
+        tree: PrefixTree,
+        texts: list[str],
+        phrases: Sequence[Sequence[str]] = (),
+    ) -> None:
+        self.tokenizer, self.lm, self.tree, self.texts = tokenizer, lm, tree, texts
+        self._phrases = phrase_tree(phrases, texts)
         self._idle: list[Graph] = []
+
+    @classmethod
+    def of(cls, tokenizer: Tokenizer, lm: NgramModel | None, hotwords: Sequence[str]) -> "SearchSpace":
+        lm = lm or NO_LM
+        phrases = hot_phrases(tokenizer, lm, hotwords)
+        tree, texts = prefix_tree(tokenizer, lm, [word for phrase in phrases for word in phrase])
+        return cls(tokenizer, lm, tree, texts, phrases)
 
     @contextmanager
     def graph(self, weights: Weights) -> Iterator[Graph]:
@@ -39,7 +54,7 @@ class SearchSpace:
         try:
             graph = self._idle.pop()
         except IndexError:
-            graph = new_graph(self.lm, self.tree, weights)
+            graph = new_graph(self.lm, self.tree, self._phrases, weights)
         if graph.weights != weights:
             graph = graph._replace(weights=weights, arcs=np.zeros_like(graph.arcs))
         yield graph
@@ -88,11 +103,17 @@ class BeamStream:
         best = prefixes[np.argmax(prefixes["total"] + prefixes["ahead"])]
         return self._hypothesis(best, SPELT_WORD if self._space.tree.open else NO_WORD)
 
+    def best_score(self) -> float:
+        return float(self._beam.prefixes["total"][: self._size].max())
+
     def finish(self) -> Hypothesis:
         return self.nbest()[0]
 
     def nbest(self) -> list[Hypothesis]:
-        """The best different transcripts if the utterance ends here, best first."""
+        return self.endings() or [self.partial()]
+
+    def endings(self) -> list[Hypothesis]:
+        """The best different transcripts if the utterance ends here, best first. There may be none."""
         endings = self._beam.candidates
         with self._space.graph(self._weights) as graph:
             count = search.conclude(graph, self._beam.prefixes[: self._size], endings)
@@ -102,7 +123,7 @@ class BeamStream:
             found.setdefault(hypothesis.text, hypothesis)
             if len(found) == self._beam.nbest:
                 break
-        return list(found.values()) or [self.partial()]
+        return list(found.values())
 
     def _hypothesis(self, prefix: np.void, last_text: int) -> Hypothesis:
         return Hypothesis(tuple(self._words(int(prefix["trace"]), last_text)), float(prefix["total"]))

@@ -35,7 +35,7 @@ class Decoder:
         if config.name == "beam":
             from asrkit.decoding.beam import SearchSpace  # greedy decoding does without Numba
 
-            self._space = SearchSpace(tokenizer, lm, config.hotwords)
+            self._space = SearchSpace.of(tokenizer, lm, config.hotwords)
 
     def with_settings(self, **settings: Any) -> "Decoder":
         """The same decoder with another `beam` or other weights, made at no cost."""

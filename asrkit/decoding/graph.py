@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from asrkit.decoding.hotwords import follow
 from asrkit.decoding.prefix_tree import PrefixTree
 from asrkit.jit import inlined
 from asrkit.ngram.backoff import advance, find_child, lower_bound
@@ -42,6 +43,7 @@ class Graph(NamedTuple):
     grams: np.ndarray
     contexts: np.ndarray
     tree: PrefixTree
+    phrases: np.ndarray  # the hot ones
     weights: Weights
     arcs: np.ndarray  # recent steps under these weights; a prefix tries the same ones frame after frame
     # Running sums of each context's probabilities, in the tree's order.
@@ -51,11 +53,13 @@ class Graph(NamedTuple):
     hit: np.ndarray
 
 
-def new_graph(lm: NgramModel, tree: PrefixTree, weights: Weights) -> Graph:
+def new_graph(lm: NgramModel, tree: PrefixTree, phrases: np.ndarray, weights: Weights) -> Graph:
     blocks = len(tree.entries) // BLOCK + 1
-    sums, spans = np.empty(len(tree.entries) + SPARE_SUMS, SUM), np.zeros((len(lm.contexts), 2), np.int32)
+    all_sums = len(lm.grams) * int(np.diff(tree.word_starts).max()) + len(lm.contexts)
+    sums = np.empty(len(tree.entries) + min(all_sums, SPARE_SUMS), SUM)
+    arcs, spans = np.zeros(ARCS, ARC), np.zeros((len(lm.contexts), 2), np.int32)
     scattered, hit = np.zeros((blocks, BLOCK), np.float32), np.zeros(blocks, bool)
-    return Graph(lm.grams, lm.contexts, tree, weights, np.zeros(ARCS, ARC), sums, spans, scattered, hit)
+    return Graph(lm.grams, lm.contexts, tree, phrases, weights, arcs, sums, spans, scattered, hit)
 
 
 @inlined
@@ -118,7 +122,7 @@ def end_word(graph: Graph, context: int, node: int, choice: int) -> tuple[float,
         entry = tree.entries[here.low + choice]
         if not entry.oov:
             log_prob, context = advance(graph.grams, graph.contexts, context, entry.word)
-            return weights.lm_weight * log_prob + weights.hotword_bonus * entry.hot, context, entry.text
+            return weights.lm_weight * log_prob, context, entry.text
         text, log_prob = entry.text, tree.oov_unit
     elif not tree.open:
         return -np.inf, 0, NO_WORD
@@ -127,6 +131,15 @@ def end_word(graph: Graph, context: int, node: int, choice: int) -> tuple[float,
         context = graph.contexts[context].suffix
     _, context = advance(graph.grams, graph.contexts, 0, UNKNOWN)
     return weights.lm_weight * (log_prob + OOV_LOG_PROB) - weights.oov_penalty, context, text
+
+
+@inlined
+def hot_bonus(graph: Graph, phrase: int, text: int) -> tuple[float, int]:
+    """What a finished word earns after the beginning `phrase` of a hot phrase, and the next beginning."""
+    if text == NO_WORD or graph.weights.hotword_bonus == 0:
+        return 0.0, phrase
+    earned, phrase = follow(graph.phrases, phrase, text)
+    return graph.weights.hotword_bonus * earned, phrase
 
 
 @inlined

@@ -20,6 +20,8 @@ class Word:
 class Hypothesis:
     words: tuple[Word, ...]
     score: float  # a natural logarithm; higher is better
+    tags: tuple[str, ...] | None = None  # None unless it is a sentence of a grammar
+    rejected: bool = False  # by a grammar
 
     @property
     def text(self) -> str:

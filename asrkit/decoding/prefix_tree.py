@@ -2,8 +2,7 @@
 
 import hashlib
 import json
-import logging
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import chain
 from typing import NamedTuple
@@ -16,8 +15,6 @@ from asrkit.ngram.model import MARKERS, UNKNOWN, NgramModel
 from asrkit.ngram.sentences import split_unspaced
 from asrkit.text.normalizer import UNSPACED, normalize
 from asrkit.tokenizer import WORD_START, Spelling, Tokenizer
-
-log = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1
 CACHE_FROM_WORDS = 20_000  # fewer are spelt in no time
@@ -49,31 +46,43 @@ class PrefixTree(NamedTuple):
     oov_unit: float  # the log probability of each token of such a word, or else of each `oov` entry
 
 
-def prefix_tree(
-    tokenizer: Tokenizer, lm: NgramModel, hotwords: Sequence[str]
-) -> tuple[PrefixTree, list[str]]:
+def prefix_tree(tokenizer: Tokenizer, lm: NgramModel, hot: Sequence[str]) -> tuple[PrefixTree, list[str]]:
     """The tree of the model's, the lexicon's and the hot words, and the texts that its entries number."""
-    hot = _hot_words(tokenizer, lm, hotwords)
+    is_open = tokenizer.unit == "word"
     texts = list(dict.fromkeys(chain(lm.words, hot, tokenizer.words)))
     if hot or len(texts) < CACHE_FROM_WORDS:
-        return _build(tokenizer, lm, texts, hot), texts
+        return _build(tokenizer, lm, texts, hot, is_open), texts
     digest = hashlib.sha256(json.dumps([FORMAT_VERSION, lm.spaced, lm.words]).encode())
     digest.update(lm.grams[: len(lm.words) + 1].tobytes())
     digest.update(tokenizer.definition)
     path = files.cache_dir() / "lm" / f"tree-{digest.hexdigest()[:24]}.npz"
     with suppress(OSError, EOFError, ValueError, BadZipFile), np.load(path) as saved:
         return PrefixTree(*(saved[name][()] for name in PrefixTree._fields)), texts
-    tree = _build(tokenizer, lm, texts, hot)
+    tree = _build(tokenizer, lm, texts, hot, is_open)
     with suppress(OSError), files.atomic(path) as partial:  # the cache may be read-only
         np.savez(partial, **tree._asdict())
     return tree, texts
 
 
-def _build(tokenizer: Tokenizer, lm: NgramModel, texts: list[str], hot: list[str]) -> PrefixTree:
-    is_open = tokenizer.unit == "word"
+def plain_tree(tokenizer: Tokenizer, lm: NgramModel, is_open: bool) -> PrefixTree:
+    """The tree of the model's words alone. If it is open, any other tokens can be spelt too."""
+    return _build(tokenizer, lm, lm.words, (), is_open)
+
+
+def written_forms(tokenizer: Tokenizer, typed: str, spaced: bool) -> Iterator[list[str]]:
+    """The words that the model could write for a typed one, in this letter case or another."""
+    for form in dict.fromkeys((typed, normalize(typed), typed.upper())):
+        words = (form if spaced else split_unspaced(form)).split()
+        if words and all(tokenizer.spellings(words)):
+            yield words
+
+
+def _build(
+    tokenizer: Tokenizer, lm: NgramModel, texts: list[str], hot: Sequence[str], is_open: bool
+) -> PrefixTree:
     options: list[list[Spelling]] = [[]] * len(MARKERS) + tokenizer.spellings(texts[len(MARKERS) :])
     begins_word = np.array([token.startswith(WORD_START) for token in tokenizer.tokens])
-    if is_open and not lm.spaced:
+    if tokenizer.unit == "word" and not lm.spaced:
         # Without spaces, a word of such a script may follow another directly.
         joining = {token: number for number, token in enumerate(tokenizer.tokens) if UNSPACED.match(token)}
         begins_word[list(joining.values())] = True
@@ -107,22 +116,6 @@ def _build(tokenizer: Tokenizer, lm: NgramModel, texts: list[str], hot: list[str
     by_word = by_word[entries["word"][by_word].argsort()]
     word_starts = np.searchsorted(entries["word"][by_word], np.arange(len(lm.words) + 1))
     return PrefixTree(nodes, entries, word_starts, by_word, begins_word, is_open, oov_unit)
-
-
-def _hot_words(tokenizer: Tokenizer, lm: NgramModel, phrases: Sequence[str]) -> list[str]:
-    """The words of the phrases as the model writes them, whichever letter case they were typed in."""
-    known = {*lm.words, *tokenizer.words} if phrases else set()
-    words = []
-    for typed in " ".join(phrases).split():
-        forms = [
-            form.split() if lm.spaced else split_unspaced(form).split()
-            for form in (typed, normalize(typed), typed.upper())
-        ]
-        forms = [form for form in forms if form and all(tokenizer.spellings(form))]
-        if not forms:
-            log.warning(f"The hot word {typed!r} has a character that the model never saw; it is left out")
-        words += max(forms, key=known.issuperset, default=[])
-    return words
 
 
 def _sort(options: list[list[Spelling]]) -> tuple[np.ndarray, np.ndarray]:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from asrkit.decoding.graph import NO_WORD, Graph, end_word, hash_state, step
+from asrkit.decoding.graph import NO_WORD, Graph, end_word, hash_state, hot_bonus, step
 from asrkit.jit import inlined
 from asrkit.ngram.backoff import advance
 from asrkit.ngram.model import END
@@ -29,7 +29,9 @@ PREFIX = np.dtype(
         ("text", "i4"),  # while `fresh`, the word that ended before the last token
         ("next", "i4"),  # in a bucket of the hash table, or a bin of the histogram
         ("fresh", "i4"),
-    ]
+        ("phrase", "i4"),  # how much of a hot phrase its last words are
+    ],
+    align=True,
 )
 # The tokens of all prefixes as a tree, in which parents come first and 0 is the root.
 TRACE = np.dtype(
@@ -117,9 +119,11 @@ def _extend(graph: Graph, beam: Beam, row: np.ndarray, ranked: np.ndarray, size:
             # Choice -1 goes on within the word; the others end it as one of its homophones.
             for choice in range(-1 if old.node or not begins else 0, max(node.middle - node.low, 1) * begins):
                 score, context, start, text = acoustic, old.context, old.node, NO_WORD
+                phrase = np.int64(old.phrase)
                 if choice >= 0:
                     gain, context, text = end_word(graph, context, start, choice)
-                    score, start = score + gain + weights.word_bonus, 0
+                    bonus, phrase = hot_bonus(graph, phrase, np.int64(text))
+                    score, start = score + gain + bonus + weights.word_bonus, 0
                 if score + max(weights.hotword_bonus, 0) < floor:
                     continue
                 gain, ahead, context, child = step(graph, context, start, token)
@@ -139,7 +143,7 @@ def _extend(graph: Graph, beam: Beam, row: np.ndarray, ranked: np.ndarray, size:
                 elif count < len(candidates):
                     new = candidates[count]
                     new.name, new.label, new.blank, new.ahead = name, score, IMPOSSIBLE, ahead
-                    new.context, new.node, new.token = context, child, token
+                    new.context, new.node, new.token, new.phrase = context, child, token, phrase
                     new.trace, new.text, new.fresh = old.trace, text, 1
                     count += 1
                     place = _bin(ceiling - score - ahead)
@@ -180,7 +184,8 @@ def _select(beam: Beam, count: int) -> int:
             while other >= 0 and better < beam.nbest:
                 rival = prefixes[other]
                 if rival.context == new.context and rival.node == new.node and rival.token == new.token:
-                    better += rival.total >= new.total and rival.label >= new.label
+                    stronger = rival.total >= new.total and rival.label >= new.label
+                    better += stronger and rival.phrase == new.phrase
                 other = rival.next
             if better < beam.nbest:
                 new.next, beam.buckets[bucket] = beam.buckets[bucket], size
@@ -198,15 +203,12 @@ def conclude(graph: Graph, prefixes: np.ndarray, endings: np.ndarray) -> int:
         node = graph.tree.nodes[old.node]
         for choice in range(max(node.middle - node.low, 1)):
             gain, context, text = end_word(graph, np.int64(old.context), np.int64(old.node), choice)
+            bonus, phrase = hot_bonus(graph, np.int64(old.phrase), np.int64(text))
+            gain += bonus - graph.weights.hotword_bonus * (phrase > 0)
+            gain += graph.weights.lm_weight * advance(graph.grams, graph.contexts, context, np.int64(END))[0]
             if gain > -np.inf and count < len(endings):
-                gain += (
-                    graph.weights.lm_weight * advance(graph.grams, graph.contexts, context, np.int64(END))[0]
-                )
-                endings[count].total, endings[count].trace, endings[count].text = (
-                    old.total + gain,
-                    old.trace,
-                    text,
-                )
+                ending = endings[count]
+                ending.total, ending.trace, ending.text = old.total + gain, old.trace, text
                 count += 1
     return count
 

@@ -2,15 +2,18 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import lru_cache, partial
 from itertools import chain
 from os import PathLike
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from asrkit.audio.reading import BLOCK_SECONDS, read_blocks
 from asrkit.audio.resampling import Resampler, convert
 from asrkit.decoding.decoder import Decoder
+from asrkit.decoding.grammar import Grammar, GrammarSource
 from asrkit.errors import UserError
 from asrkit.inference.engine import load_engine
 from asrkit.inference.segments import Segment, Segmenter
@@ -19,6 +22,10 @@ from asrkit.inference.transcript import Transcript, join
 from asrkit.store.model_folder import ModelFolder, ModelInfo
 from asrkit.text.normalizer import normalize
 
+if TYPE_CHECKING:
+    from asrkit.decoding.constrained import GrammarDecoder
+
+KEPT_GRAMMARS = 16  # compiled, so that going back to one costs nothing
 BATCH_SECONDS = 100  # of padded audio
 SORTED_SECONDS = 1200  # so much audio is read before it is sorted into batches
 
@@ -29,10 +36,22 @@ Audio = str | PathLike[str] | np.ndarray | Iterator[np.ndarray]
 class Recognizer:
     """A trained or exported model with its tokenizer, LM and decoder. Threads and streams may share one."""
 
-    def __init__(self, stored: ModelFolder, info: ModelInfo, device: str = "cpu") -> None:
+    def __init__(
+        self,
+        stored: ModelFolder,
+        info: ModelInfo,
+        device: str = "cpu",
+        grammar: GrammarSource | None = None,
+        tolerance: float = 1.0,
+    ) -> None:
+        if not 0 < tolerance < float("inf"):
+            raise UserError(f"a tolerance of {tolerance}; give a positive number, such as 1")
         self.info, self.tokenizer = info, stored.tokenizer
         self.lm = None if info.decoder.name == "greedy" else stored.lm
-        self._decoder = Decoder(self.tokenizer, self.lm, info.decoder)
+        self._compile = lru_cache(KEPT_GRAMMARS)(partial(_compile, stored, info, tolerance))
+        self._decoder: Decoder | GrammarDecoder = (
+            Decoder(self.tokenizer, self.lm, info.decoder) if grammar is None else self._decoder_for(grammar)
+        )
         self._segmenter = Segmenter(load_engine(stored, device), info, self.tokenizer.tokens)
         self.sample_rate = self._segmenter.sample_rate
 
@@ -45,13 +64,22 @@ class Recognizer:
         beam: int | None = None,
         hotwords: Sequence[str] = (),
         hotword_bonus: float | None = None,
+        grammar: GrammarSource | None = None,
+        tolerance: float = 1.0,
         device: str = "cpu",
     ) -> "Recognizer":
-        """Load a run folder, its `model/` or an export. Options change the decoder that was tuned on dev."""
+        """Load a run folder, its `model/` or an export. Options change the decoder that was tuned on dev.
+
+        A `grammar` takes the LM's place. The lower the `tolerance`, the more a grammar rejects.
+        """
         stored = ModelFolder(Path(model))
         info = stored.info
         if greedy and (beam or hotwords):
             raise UserError("greedy decoding has no beam and no hot words; leave out one or the other")
+        if grammar is not None and (greedy or hotwords):
+            raise UserError(
+                "a grammar goes with neither greedy decoding nor hot words; leave out one of them"
+            )
         decoder = info.decoder
         hotwords = [hotwords] if isinstance(hotwords, str) else hotwords
         decoder = replace(
@@ -61,7 +89,7 @@ class Recognizer:
             hotwords=[normalize(word, info.normalizer) for word in (*decoder.hotwords, *hotwords)],
             hotword_bonus=decoder.hotword_bonus if hotword_bonus is None else hotword_bonus,
         )
-        return cls(stored, replace(info, decoder=decoder), device)
+        return cls(stored, replace(info, decoder=decoder), device, grammar, tolerance)
 
     def transcribe(self, audio: Audio, sample_rate: int | None = None, nbest: int = 1) -> Transcript:
         """The words of a recording of any length. Samples are at the model's rate unless one is given."""
@@ -89,14 +117,17 @@ class Recognizer:
         results |= self._batched(waiting, nbest)
         return [results[number] for number in range(len(results))]
 
-    def stream(self, sample_rate: int | None = None) -> Stream:
-        """A new stream, for chunks at `sample_rate` (the model's by default)."""
+    def stream(
+        self, sample_rate: int | None = None, grammar: GrammarSource | None = None, nbest: int = 1
+    ) -> Stream:
+        """A new stream, for chunks at `sample_rate` (the model's by default), with its own `grammar`."""
         if not self._segmenter.streams:
             raise UserError(
                 "this model cannot stream: that takes forward LSTMP layers and global normalisation; "
                 "train one with model=streaming"
             )
-        return Stream(self._segmenter, self._decoder, self._rate(sample_rate))
+        _check_nbest(nbest)
+        return Stream(self._segmenter, self._decoder_for, self._rate(sample_rate), grammar, nbest)
 
     def log_probs(self, waveform: np.ndarray, sample_rate: int | None = None) -> np.ndarray:
         """The model's output (T, V) for one utterance, uncut."""
@@ -120,14 +151,17 @@ class Recognizer:
         return results
 
     def _search(self, segments: Iterable[Segment], nbest: int) -> Transcript:
-        if nbest < 1:
-            raise UserError(f"an n-best list of {nbest}; it must hold 1 or more")
-        parts = [
-            [segment.transcript(each) for each in self._decoder.decode([segment.log_probs], nbest)[0]]
-            for segment in segments
-            if segment.audible and len(segment.log_probs)
-        ]
-        return join(parts, nbest)
+        _check_nbest(nbest)
+        parts = []
+        for segment in segments:
+            if segment.audible and len(segment.log_probs):
+                search = self._decoder.stream(nbest)
+                search.accept(segment.log_probs)
+                parts.append(list(map(segment.transcript, search.nbest())))
+        return join(parts or [[Transcript(rejected=not isinstance(self._decoder, Decoder))]], nbest)
+
+    def _decoder_for(self, grammar: GrammarSource | None) -> "Decoder | GrammarDecoder":
+        return self._decoder if grammar is None else self._compile(Grammar.read(grammar))
 
     def _blocks(self, audio: Audio, sample_rate: int | None) -> Iterator[np.ndarray]:
         if isinstance(audio, str | PathLike):
@@ -142,3 +176,16 @@ class Recognizer:
         for block in map(np.atleast_1d, blocks):
             yield from (resample(block[start : start + size]) for start in range(0, len(block), size))
         yield resample(np.zeros(0, np.float32), last=True)
+
+
+def _compile(stored: ModelFolder, info: ModelInfo, tolerance: float, grammar: Grammar) -> "GrammarDecoder":
+    from asrkit.decoding.constrained import GrammarDecoder  # greedy decoding does without Numba
+
+    # Where no LM says whether words are spaced, a model of characters is allowed both.
+    spaced = stored.lm.spaced if stored.lm else any(len(token) > 1 for token in stored.tokenizer.tokens[1:])
+    return GrammarDecoder(grammar, stored.tokenizer, info.normalizer, spaced, info.decoder.beam, tolerance)
+
+
+def _check_nbest(nbest: int) -> None:
+    if nbest < 1:
+        raise UserError(f"an n-best list of {nbest}; it must hold 1 or more")

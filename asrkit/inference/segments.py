@@ -41,9 +41,9 @@ class Segment:
             start, end = (
                 round(self.start + frame * self.frame_seconds, 3) for frame in (word.start, word.end)
             )
-            if start < round(self.end, 3):
-                words.append(TimedWord(word.text, start, min(end, round(self.end, 3)), word.confidence))
-        return Transcript(tuple(words), hypothesis.score)
+            if start < (limit := round(self.end, 3)) or hypothesis.tags is not None:  # a sentence stays whole
+                words.append(TimedWord(word.text, min(start, limit), min(end, limit), word.confidence))
+        return Transcript(tuple(words), hypothesis.score, (), hypothesis.tags or (), hypothesis.rejected)
 
 
 class Segmenter:

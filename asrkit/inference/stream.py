@@ -1,27 +1,42 @@
 """Recognition of audio as it arrives."""
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from asrkit.audio.resampling import Resampler
+from asrkit.decoding.decoder import Decoder
+from asrkit.decoding.grammar import GrammarSource
 from asrkit.errors import UserError
 from asrkit.inference.segments import LiveSegmenter, Segment, Segmenter
 from asrkit.inference.transcript import Transcript, join
 
 if TYPE_CHECKING:
-    from asrkit.decoding.decoder import Decoder
+    from asrkit.decoding.constrained import GrammarDecoder
 
 
 class Stream:
     """One source of audio. Each final word is returned once, by `accept` or `finish`, and then forgotten."""
 
-    def __init__(self, segmenter: Segmenter, decoder: "Decoder", sample_rate: int) -> None:
+    def __init__(
+        self,
+        segmenter: Segmenter,
+        decoder_for: Callable[[GrammarSource | None], "Decoder | GrammarDecoder"],
+        sample_rate: int,
+        grammar: GrammarSource | None,
+        nbest: int,
+    ) -> None:
         self._resample = Resampler(sample_rate, segmenter.sample_rate)
-        self._segments, self._decoder = LiveSegmenter(segmenter), decoder
+        self._segments, self._decoder_for, self._nbest = LiveSegmenter(segmenter), decoder_for, nbest
+        self._finished = self._answered = False
+        self.set_grammar(grammar)
+
+    def set_grammar(self, grammar: GrammarSource | None) -> None:
+        """Use this grammar for all that is not final yet. None goes back to what the recogniser has."""
+        self._decoder = self._decoder_for(grammar)
         self._search: Any = None
         self._searched = 0  # frames of the current segment
-        self._finished = False
 
     def accept(self, chunk: np.ndarray | bytes) -> Transcript:
         """Take samples (N,) or (N, channels), or bytes of 16-bit mono. Return the newly final words."""
@@ -48,13 +63,16 @@ class Stream:
         for segment in self._segments.accept(self._resample(chunk, last), last):
             if segment.audible:
                 self._catch_up(segment)
-                finals.append([segment.transcript(self._search.finish())])
+                finals.append(list(map(segment.transcript, self._search.nbest())))
             self._search, self._searched = None, 0
         if not last and (segment := self._segments.current()).audible:
             self._catch_up(segment)
-        return join(finals)
+        self._answered |= bool(finals)
+        if last and not self._answered:
+            return Transcript(rejected=not isinstance(self._decoder, Decoder))
+        return join(finals, self._nbest)
 
     def _catch_up(self, segment: Segment) -> None:
-        self._search = self._search or self._decoder.stream()
+        self._search = self._search or self._decoder.stream(self._nbest)
         self._search.accept(segment.log_probs[self._searched :])
         self._searched = len(segment.log_probs)

@@ -1,6 +1,6 @@
 """What a recogniser returns."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 
 @dataclass(frozen=True)
@@ -18,6 +18,8 @@ class Transcript:
     words: tuple[TimedWord, ...] = ()
     score: float = 0.0  # a natural logarithm; higher is better
     alternatives: tuple["Transcript", ...] = ()  # the rest of an n-best list, best first
+    tags: tuple[str, ...] = ()  # those that a grammar gives the words, in order
+    rejected: bool = False  # nothing in the audio was a sentence of the grammar, so there are no words
 
     @property
     def text(self) -> str:
@@ -38,9 +40,11 @@ def join(parts: list[list[Transcript]], nbest: int = 1) -> Transcript:
         paths = sorted(longer, key=lambda scored: -scored[0])[:nbest]
     joined = []
     for score, path in paths:
-        words: list[TimedWord] = []
+        chosen: list[Transcript] = []
         while path:
             choice, path = path
-            words += reversed(choice.words)
-        joined.append(Transcript(tuple(reversed(words)), score))
-    return Transcript(joined[0].words, joined[0].score, tuple(joined[1:]))
+            chosen.append(choice)
+        words = tuple(word for each in reversed(chosen) for word in each.words)
+        tags = tuple(tag for each in reversed(chosen) for tag in each.tags)
+        joined.append(Transcript(words, score, (), tags, not words and any(each.rejected for each in chosen)))
+    return replace(joined[0], alternatives=tuple(joined[1:]))

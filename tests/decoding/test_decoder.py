@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from asrkit.config import DecoderConfig, LMConfig, TokenizerConfig
-from asrkit.decoding import beam, graph, prefix_tree
+from asrkit.decoding import beam, graph, prefix_tree, search
 from asrkit.decoding.decoder import Decoder
 from asrkit.decoding.greedy import best_path
 from asrkit.decoding.lm_source import prepare_lm
@@ -85,10 +85,13 @@ def assert_nbest(decoder, log_probs, expected):
 
 @pytest.mark.parametrize("order", [1, 2, 3, 4])
 @pytest.mark.parametrize(("name", "frames"), [("char", 6), ("bpe", 5)])
-def test_open_vocabulary_search_equals_exhaustive_enumeration(name, frames, order):
+def test_open_vocabulary_search_equals_exhaustive_enumeration(name, frames, order, monkeypatch):
+    monkeypatch.setattr(beam, "beam_width", lambda *_: search.MAX_WIDTH)  # phrases spread the scores
     sentences = ["a b ab", "ab a a b", "ba b a", "b b aab", "a b a"]
     tokenizer, lm = pieces(sentences, name, 6), language_model(sentences, order)
-    config = DecoderConfig(beam=5000, hotwords=["bb"], hotword_bonus=1.5, **WEIGHTS)
+    config = DecoderConfig(
+        beam=5000, hotwords=["bb", "a b", "a b a", "b a", "b bb"], hotword_bonus=1.5, **WEIGHTS
+    )
     known = {tokenizer.spellings([word])[0][0]: word for word in [*lm.words[3:], "bb"]}
     for seed in range(2):
         log_probs = random_frames(frames, len(tokenizer.tokens), seed)
@@ -100,7 +103,11 @@ def test_open_vocabulary_search_equals_exhaustive_enumeration(name, frames, orde
             score += 0.7 * (lm_score(lm, words) - sum(map(len, unknown)) * math.log(len(tokenizer.tokens)))
             score += 0.4 * sum(tokenizer.tokens[token].startswith("▁") for token in labels)
             score += 0.7 * len(unknown) * oov_correction(lm)
-            score += 1.5 * words.count("bb") - 0.5 * len(unknown)
+            score -= 0.5 * len(unknown)
+            for phrase in map(str.split, config.hotwords):
+                score += (
+                    1.5 * len(phrase) * sum(words[n:][: len(phrase)] == phrase for n in range(len(words)))
+                )
             expected[tokenizer.decode(labels)] = max(expected[tokenizer.decode(labels)], score)
         assert_nbest(Decoder(tokenizer, lm, config), log_probs, expected)
 
@@ -212,6 +219,16 @@ def test_a_hot_word_wins_a_close_call_in_any_letter_case():
             Decoder(tokenizer, lm, DecoderConfig(hotwords=hotwords)).decode([log_probs])[0][0].text
             == expected
         )
+
+
+def test_a_hot_phrase_counts_only_when_whole():
+    tokenizer, lm = pieces(TEXT), language_model(TEXT)
+    decoder = Decoder(tokenizer, lm, DecoderConfig(hotwords=["the dog sat on the rat"], hotword_bonus=2))
+    for start, last in ("the dog sat on the", "rat"), ("the cat sat on the", "mat"):
+        heard = [
+            posteriors(tokenizer, tokenizer.encode(f"{start} {word} and a cat")) for word in ("mat", "rat")
+        ]
+        assert decoder.decode([np.logaddexp(*heard)])[0][0].text == f"{start} {last} and a cat"
 
 
 def test_a_language_without_spaces_gets_a_character_model():
