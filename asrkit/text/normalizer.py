@@ -2,47 +2,55 @@
 
 import re
 import unicodedata
+from functools import cache
 
 from asrkit.errors import UserError
+from asrkit.text.languages import Language
+from asrkit.text.standard import Replacements, standard, without_punctuation
 
-NORMALIZERS = ("basic", "none")
-DEFAULT_NORMALIZER = "basic"
-APOSTROPHES = "'’‘ʼ`´＇"
+NORMALIZERS = ("standard", "basic", "none")
+DEFAULT_NORMALIZER = "standard"
 # Thai, Lao, Tibetan, Myanmar, Khmer, kana and Chinese characters: the scripts written without spaces.
 UNSPACED = re.compile(
     "[\u0e00-\u0fff\u1000-\u109f\u1780-\u17ff\u3005-\u3007\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003ffff]"
 )
 
-
-class _Replacements(dict[int, str | None]):
-    """A table for `str.translate`, filled in as characters are met, so that importing costs nothing."""
-
-    def __missing__(self, code: int) -> str | None:
-        character, category = chr(code), unicodedata.category(chr(code))
-        if character in APOSTROPHES:
-            self[code] = "'"
-        elif category == "Cf" or "VARIATION SELECTOR" in unicodedata.name(character, ""):
-            self[code] = None  # invisible: soft hyphens, joiners, direction marks
-        else:
-            self[code] = " " if category[0] in "PSZ" or category in ("Cc", "Cs") else character
-        return self[code]
+_BASIC = Replacements(lambda character: "'" if character in "'’‘ʼ`´＇" else without_punctuation(character))
 
 
-_REPLACEMENTS = _Replacements()
+@cache
+def parse_rules(rules: str) -> tuple[str, Language]:
+    """The normaliser and the language in a string such as `standard` or `standard:tr`."""
+    name, _, language = rules.partition(":")
+    if name not in NORMALIZERS:
+        raise UserError(f"unknown normalizer {name!r}; choose from {', '.join(NORMALIZERS)}")
+    return name, Language.parse(language) if language else Language()
 
 
-def normalize(text: str, normalizer: str = DEFAULT_NORMALIZER) -> str:
-    """Words separated by single spaces. `basic` also makes them lower-case NFC without punctuation.
+def text_rules(normalizer: str, language: str | None) -> str:
+    """The string that `normalize` takes and a model stores. An unknown name is an error."""
+    rules = f"{normalizer}:{language}" if language else normalizer
+    parse_rules(rules)
+    return rules
 
-    >>> normalize("“It’s well-known,” said Émile.")
+
+def normalize(text: str, rules: str = DEFAULT_NORMALIZER) -> str:
+    """Words separated by single spaces. docs/text.md says what else each normaliser does.
+
+    >>> normalize("“It’s well-known,” said Émile. [noise]")
     "it's well known said émile"
+    >>> normalize("IŞIK 42", "standard:tr")
+    'ışık kırk iki'
     """
-    if normalizer == "none":
-        return " ".join(text.split())
-    if normalizer != "basic":
-        raise UserError(f"unknown normalizer {normalizer!r}; choose {' or '.join(NORMALIZERS)}")
-    # lower() would spell the Turkish İ as i and a second dot.
-    text = unicodedata.normalize("NFC", text).replace("İ", "i").lower().translate(_REPLACEMENTS)
+    name, language = parse_rules(rules)
+    if name == "standard":
+        return standard(text, language)
+    return _basic(text) if name == "basic" else " ".join(text.split())
+
+
+def _basic(text: str) -> str:
+    """Stored models name this one, so its results must never change."""
+    text = unicodedata.normalize("NFC", text).replace("İ", "i").lower().translate(_BASIC)
     if "'" in text:
         text = " ".join([word.strip("'") for word in text.split()])
     return unicodedata.normalize("NFC", " ".join(text.split()))
