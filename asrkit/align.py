@@ -1,10 +1,11 @@
-"""Find the time of each word of a known transcript."""
+"""Find the times of a known transcript's words and utterances, in a recording of any length."""
 
 import argparse
 from functools import partial
 from pathlib import Path
 
 from asrkit import cli
+from asrkit.inference.options import parse_with_shared_options
 from asrkit.inference.rendering import FORMATS
 
 
@@ -16,9 +17,8 @@ def main() -> None:
     add("transcript", metavar="TRANSCRIPT", nargs="?", help="a text file (default: the .txt beside AUDIO)")
     add("--text", metavar="WORDS", help="the words themselves, in place of TRANSCRIPT")
     add("--format", choices=[kind for kind in FORMATS if kind != "text"], default="ctm")
-    add("--output-dir", type=Path, metavar="DIR", help="write a file for each recording here")
-    add("--channel", type=int, metavar="N", help="use one channel, counted from 0 (default: mix them)")
-    args = parser.parse_intermixed_args()
+    add("--verbatim", action="store_true", help="the transcript is exact: place every word, skip no speech")
+    args = parse_with_shared_options(parser)
     if args.transcript is not None and args.text is not None:
         parser.error("give TRANSCRIPT or --text, not both")
 
@@ -31,8 +31,8 @@ def main() -> None:
         text = args.text if args.transcript is None else read_transcript(args.transcript)
         if len(jobs) > 1 and text is not None:
             parser.error("a folder's transcripts are the .txt files beside its recordings; name no other")
-        recognizer = Recognizer.load(args.model, greedy=True)
-        run_all(jobs, partial(align_job, recognizer, kind=args.format, text=text))
+        recognizer = Recognizer.load(args.model, greedy=True, device=args.device)
+        run_all(jobs, partial(align_job, recognizer, args=args, text=text))
 
 
 if __name__ == "__main__":

@@ -5,8 +5,8 @@ from functools import partial
 from pathlib import Path
 
 from asrkit import cli
-from asrkit.config.schema import DEVICES
-from asrkit.inference.rendering import FORMATS
+from asrkit.inference.options import parse_with_shared_options
+from asrkit.inference.rendering import ANNOTATIONS, FORMATS
 
 
 def main() -> None:
@@ -15,17 +15,14 @@ def main() -> None:
     add("model", metavar="MODEL", help="a run folder, its model/ or an export")
     add("audio", metavar="AUDIO", type=Path, nargs="+", help="files, folders, or - for raw 16-bit mono")
     add("--format", choices=FORMATS, default="text")
-    add("--output-dir", type=Path, metavar="DIR", help="write a file for each recording here")
-    add("--channel", type=int, metavar="N", help="use one channel, counted from 0 (default: mix them)")
     add("--stream", action="store_true", help="recognise in chunks of 100 ms; needs model=streaming")
     add("--rate", type=int, default=16000, help="the sample rate of standard input (default: 16000)")
     add("--greedy", action="store_true", help="skip the search and the LM")
     add("--beam", type=int, metavar="N", help="the width of the search")
     add("--hotword", action="append", default=[], metavar="WORD", help="favour a word; may be repeated")
     add("--hotword-bonus", type=float, metavar="X", help="how strongly, as a natural logarithm")
-    add("--device", choices=DEVICES, default="cpu", help="where a run's model computes (default: cpu)")
     add("--nbest", type=int, default=1, metavar="N", help="list alternatives, with --format json")
-    args = parser.parse_intermixed_args()
+    args = parse_with_shared_options(parser)
     if args.nbest < 1 or (args.nbest > 1 and (args.stream or args.format != "json")):
         parser.error("--nbest takes a positive number, needs --format json, and does not go with --stream")
 
@@ -34,8 +31,10 @@ def main() -> None:
         from asrkit.inference.recognizer import Recognizer
         from asrkit.inference.transcribing import STDIN, transcribe_job
 
-        if STDIN in args.audio and args.channel:
-            parser.error("standard input has one channel; leave out --channel")
+        if STDIN in args.audio and (args.channel or args.format in ANNOTATIONS):
+            parser.error(
+                f"--channel and the formats {', '.join(ANNOTATIONS)} need a file, not standard input"
+            )
         jobs = plan(args.audio, args.format, args.output_dir, args.channel)
         recognizer = Recognizer.load(
             args.model,
@@ -47,9 +46,7 @@ def main() -> None:
         )
         if args.stream:
             recognizer.stream()  # refuse a model that cannot, once and not for each file
-        named = args.format == "text" and not args.output_dir and [jobs[0].audio] != args.audio
-        options = {"stream": args.stream, "stdin_rate": args.rate, "nbest": args.nbest, "named": named}
-        run_all(jobs, partial(transcribe_job, recognizer, kind=args.format, **options))
+        run_all(jobs, partial(transcribe_job, recognizer, args=args))
 
 
 if __name__ == "__main__":

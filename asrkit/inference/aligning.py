@@ -1,18 +1,24 @@
 """What `asrkit align` does with one recording and its transcript."""
 
+import logging
 import os.path
 import re
-from collections.abc import Iterator
+from argparse import Namespace
+from collections.abc import Iterable, Sequence
+from heapq import nlargest
 from pathlib import Path
 
-from asrkit.audio.reading import BLOCK_SECONDS, read_blocks
 from asrkit.errors import UserError
 from asrkit.files import read_lines
-from asrkit.inference.alignment import align
-from asrkit.inference.jobs import Job
+from asrkit.inference.alignment import Alignment, align
+from asrkit.inference.annotations import annotate
+from asrkit.inference.jobs import Job, Reading
 from asrkit.inference.recognizer import Recognizer
-from asrkit.inference.rendering import render
+from asrkit.inference.rendering import ANNOTATIONS, clock, render
 
+log = logging.getLogger(__name__)
+
+SHOWN = 10
 # No space; a path's start; a slash in the first word; a backslash; or an extension.
 FILE_NAME = re.compile(r"^\S*$|^[~.]*/|^\S+/|\\|\.[^\W\d]\w{0,7}$")
 
@@ -26,12 +32,45 @@ def read_transcript(argument: str) -> str:
     return argument
 
 
-def align_job(recognizer: Recognizer, job: Job, *, kind: str, text: str | None) -> Iterator[str]:
+def align_job(recognizer: Recognizer, job: Job, args: Namespace, text: str | None) -> Iterable[str]:
     """Without `text`, the transcript is the `.txt` file beside the recording."""
     if text is None:
         beside = [path for suffix in (".txt", ".TXT") if (path := job.audio.with_suffix(suffix)).is_file()]
         if not beside:
             raise UserError(f"{job.audio}: no transcript; put it in {job.audio.with_suffix('.txt')}")
         text = "".join(read_lines(beside[0]))
-    blocks = read_blocks(job.audio, recognizer.sample_rate, BLOCK_SECONDS, channel=job.channel)
-    return render(kind, str(job.audio), [align(recognizer, blocks, text)], job.channel)
+    audio = Reading(job, recognizer.sample_rate)
+    found = align(recognizer, audio, text, verbatim=args.verbatim)
+    _report(job, found)
+    if args.format in ANNOTATIONS:
+        return [annotate(args.format, job, found, audio.seconds, args.min_score)]
+    return render(
+        args.format,
+        str(job.audio),
+        [found],
+        job.channel,
+        unplaced=[each._asdict() for each in found.unplaced],
+        untranscribed=[{"start": start, "end": end} for start, end in found.untranscribed],
+    )
+
+
+def _report(job: Job, found: Alignment) -> None:
+    """Say how much was left out, and show the longest parts."""
+    if found.unplaced:
+        words = sum(len(each.text.split()) for each in found.unplaced)
+        log.warning(f"{job.audio}: {words:,} of {words + len(found.words):,} words were not found:")
+        _show(
+            [f"line {line}: {text:.80}" for line, text in found.unplaced],
+            [len(each.text) for each in found.unplaced],
+        )
+    if found.untranscribed:
+        lengths = [end - start for start, end in found.untranscribed]
+        log.warning(f"{job.audio}: {sum(lengths):,.1f} s of speech are not in the transcript:")
+        _show([f"{clock(start)} to {clock(end)}" for start, end in found.untranscribed], lengths)
+
+
+def _show(entries: Sequence[str], lengths: Sequence[float]) -> None:
+    for index in sorted(nlargest(SHOWN, range(len(entries)), key=lengths.__getitem__)):
+        log.warning(f"  {entries[index]}")
+    if len(entries) > SHOWN:
+        log.warning(f"  and {len(entries) - SHOWN:,} shorter ones, which --format json lists")

@@ -3,11 +3,14 @@
 import logging
 import os.path
 import sys
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from asrkit.audio.reading import find_audio
+import numpy as np
+
+from asrkit.audio.reading import BLOCK_SECONDS, find_audio, read_blocks
 from asrkit.errors import UserError
 from asrkit.files import write_text
 from asrkit.inference.rendering import FORMATS
@@ -18,8 +21,26 @@ log = logging.getLogger(__name__)
 @dataclass(frozen=True)
 class Job:
     audio: Path
+    name: str  # without spaces, and no other job's
     channel: int | None = None  # counted from 0; all are mixed down by default
     output: Path | None = None  # standard output by default
+
+
+class Reading(Iterator[np.ndarray]):
+    """A job's samples in blocks. It counts them, since a header can be wrong about the length."""
+
+    def __init__(self, job: Job, rate: int, block_seconds: float = BLOCK_SECONDS) -> None:
+        self._blocks = read_blocks(job.audio, rate, block_seconds, channel=job.channel)
+        self._rate, self._samples = rate, 0
+
+    def __next__(self) -> np.ndarray:
+        block = next(self._blocks)
+        self._samples += len(block)
+        return block
+
+    @property
+    def seconds(self) -> float:
+        return self._samples / self._rate
 
 
 def plan(paths: Sequence[Path], kind: str, output_dir: Path | None, channel: int | None) -> list[Job]:
@@ -34,14 +55,17 @@ def plan(paths: Sequence[Path], kind: str, output_dir: Path | None, channel: int
             found |= {path: path.relative_to(given) for path in inside}
         else:
             raise UserError(f"{given}: no audio files in or below this folder; check the path")
-    if output_dir:
-        suffix = FORMATS[kind].suffix
-        return [Job(path, channel, output_dir / name.with_suffix(suffix)) for path, name in found.items()]
-    if len(found) > 1 and not FORMATS[kind].holds_many:
+    if not output_dir and len(found) > 1 and not FORMATS[kind].holds_many:
         raise UserError(f"a file in the format {kind} holds one recording; add --output-dir DIR")
-    if kind == "ctm" and len({path.stem for path in found}) < len(found):
+    if not output_dir and kind == "ctm" and len({path.stem for path in found}) < len(found):
         raise UserError("some recordings share a name, which CTM would mix up; add --output-dir DIR")
-    return [Job(path, channel) for path in found]
+    jobs, uses = [], Counter[str]()
+    for path, inner in found.items():
+        name = "_".join(" ".join(inner.with_suffix("").parts).split())
+        uses[name] += 1
+        output = output_dir and output_dir / inner.with_suffix(FORMATS[kind].suffix)
+        jobs.append(Job(path, f"{name}~{uses[name]}" if uses[name] > 1 else name, channel, output))
+    return jobs
 
 
 def run_all(jobs: Sequence[Job], work: Callable[[Job], Iterable[str]]) -> None:

@@ -22,13 +22,24 @@ FORMATS = {
     "srt": Format(".srt"),
     "vtt": Format(".vtt"),
 }
+ANNOTATIONS = {  # of utterances with times, which annotations.py writes
+    "manifest": Format(".jsonl", holds_many=True),
+    "eaf": Format(".eaf"),
+    "textgrid": Format(".TextGrid"),
+}
+FORMATS |= ANNOTATIONS
 FORMAT_VERSION = 1
 CUE_CHARACTERS, CUE_SECONDS, CUE_PAUSE = 42, 6.0, 0.8  # a cue is one line, and ends at a pause
 CUE_HOLD = 0.5  # seconds for which a cue stays after its last word, if the next one leaves room
 
 
-def render(kind: str, audio: str, parts: Iterable[Transcript], channel: int | None = None) -> Iterator[str]:
-    """The output for one recording, a piece for each of its parts as soon as that part comes."""
+def render(
+    kind: str, audio: str, parts: Iterable[Transcript], channel: int | None = None, **extra: Any
+) -> Iterator[str]:
+    """The output for one recording, a piece for each of its parts as soon as that part comes.
+
+    `extra` holds more fields for JSON.
+    """
     cues = 0
     if kind == "vtt":
         yield "WEBVTT\n\n"
@@ -36,7 +47,7 @@ def render(kind: str, audio: str, parts: Iterable[Transcript], channel: int | No
         if kind == "text":
             yield f"{part}\n"
         elif kind == "json":
-            yield json_line({"audio": audio, "channel": channel, **_record(part)})
+            yield json_line({"audio": audio, "channel": channel, **_record(part), **extra})
         elif kind == "ctm":
             name = escape_bytes("_".join(Path(audio).stem.split()))  # spaces separate the columns
             for word in part.words:
@@ -45,7 +56,7 @@ def render(kind: str, audio: str, parts: Iterable[Transcript], channel: int | No
         else:
             for start, end, text in _cues(part.words):
                 cues += 1
-                times = f"{_clock(start)} --> {_clock(end)}"
+                times = f"{clock(start)} --> {clock(end)}"
                 if kind == "srt":  # it has no escapes, and players take what lies in <> or {} for markup
                     times, text = times.replace(".", ","), text.translate(str.maketrans("<>{}", "‹›()"))
                 yield f"{cues}\n{times}\n{text if kind == 'srt' else html.escape(text, quote=False)}\n\n"
@@ -85,6 +96,6 @@ def _cues(words: Sequence[TimedWord]) -> Iterator[tuple[float, float, str]]:
             cue = []
 
 
-def _clock(seconds: float) -> str:
+def clock(seconds: float) -> str:
     minutes, milliseconds = divmod(round(seconds * 1000), 60_000)
     return f"{minutes // 60:02}:{minutes % 60:02}:{milliseconds / 1000:06.3f}"

@@ -2,17 +2,19 @@
 
 import shutil
 import sys
+from argparse import Namespace
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 
-from asrkit.audio.reading import BLOCK_SECONDS, read_blocks
+from asrkit.audio.reading import BLOCK_SECONDS
 from asrkit.errors import UserError
-from asrkit.inference.jobs import Job
+from asrkit.inference.annotations import annotate
+from asrkit.inference.jobs import Job, Reading
 from asrkit.inference.recognizer import Recognizer
-from asrkit.inference.rendering import render
+from asrkit.inference.rendering import ANNOTATIONS, render
 from asrkit.inference.stream import Stream
 from asrkit.inference.transcript import Transcript, join
 
@@ -20,23 +22,25 @@ STDIN = Path("-")
 CHUNK_SECONDS = 0.1
 
 
-def transcribe_job(
-    recognizer: Recognizer, job: Job, *, kind: str, stream: bool, stdin_rate: int, nbest: int, named: bool
-) -> Iterator[str]:
-    """A file gives one transcript; live audio gives one at each pause. `named` puts the path before each."""
-    if job.audio == STDIN:
-        rate, blocks = stdin_rate, _read_stdin(stdin_rate)
-    else:
-        rate, seconds = recognizer.sample_rate, CHUNK_SECONDS if stream else BLOCK_SECONDS
-        blocks = read_blocks(job.audio, rate, seconds, channel=job.channel)
+def transcribe_job(recognizer: Recognizer, job: Job, args: Namespace) -> Iterator[str]:
+    """A file gives one transcript; live audio gives one at each pause."""
     parts: Iterable[Transcript]
-    if not stream:
-        parts = [recognizer.transcribe(blocks, rate, nbest)]
+    if job.audio == STDIN and args.stream:
+        parts = filter(None, _finals(recognizer.stream(args.rate), _read_stdin(args.rate)))
+    elif job.audio == STDIN:
+        parts = [recognizer.transcribe(_read_stdin(args.rate), args.rate, args.nbest)]
     else:
-        parts = filter(None, _finals(recognizer.stream(rate), blocks))
-        if job.audio != STDIN:
-            parts = [join([[final] for final in parts])]
-    for piece in render(kind, str(job.audio), parts, job.channel):
+        audio = Reading(job, recognizer.sample_rate, CHUNK_SECONDS if args.stream else BLOCK_SECONDS)
+        if args.stream:
+            transcript = join([[final] for final in _finals(recognizer.stream(), audio) if final])
+        else:
+            transcript = recognizer.transcribe(audio, nbest=args.nbest)
+        if args.format in ANNOTATIONS:
+            yield annotate(args.format, job, transcript, audio.seconds, args.min_score)
+            return
+        parts = [transcript]
+    named = args.format == "text" and not job.output and args.audio != [job.audio]
+    for piece in render(args.format, str(job.audio), parts, job.channel):
         yield f"{job.audio}\t{piece}" if named else piece
 
 

@@ -62,7 +62,7 @@ def test_awkward_names_do_not_end_a_batch(run, offline_model, recordings, tmp_pa
 
 def test_an_unforeseen_failure_does_not_end_a_batch(run, offline_model, recordings, monkeypatch):
     outcomes = [Transcript((TimedWord("ab", 0, 1, 1),))]
-    monkeypatch.setattr(Recognizer, "transcribe", lambda *_: outcomes.pop())
+    monkeypatch.setattr(Recognizer, "transcribe", lambda *_, nbest: outcomes.pop())
     status, out = run("transcribe", offline_model, *recordings)
     assert out == f"{recordings[0]}\tab\n" and "b.flac: IndexError" in status
 
@@ -128,7 +128,7 @@ def test_align_keeps_the_words_as_written(run, offline_model, recordings, tmp_pa
 
 @pytest.mark.parametrize(
     ("text", "cause"),
-    [("cab 42", "spell 42"), ("?", "no words"), ("ab " * 50, "too short")],
+    [("42 xyz", "spell 42 xyz"), ("?", "no words"), ("aaaaaaaaaaaa", "belong together")],
 )
 def test_align_names_the_fault(run, offline_model, recordings, text, cause):
     assert cause in run("align", offline_model, recordings[0], "--text", text)[0]
