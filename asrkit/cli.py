@@ -1,6 +1,7 @@
 """What every command shares: a tuned process, logging, and errors turned into messages."""
 
 import ctypes
+import errno
 import io
 import logging
 import os
@@ -13,6 +14,7 @@ from asrkit.errors import UserError
 
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # from malloc.h
 MEGABYTE = 1 << 20
+CLOSED_PIPE = 141  # the status of a program that SIGPIPE ended
 
 
 @contextmanager
@@ -22,18 +24,35 @@ def command() -> Iterator[None]:
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     take_over_process()
     try:
-        yield
+        try:
+            yield
+        finally:
+            _flush_output()
+    except BrokenPipeError:  # the reader, such as `head`, has seen enough
+        sys.exit(CLOSED_PIPE)
     except (UserError, OSError) as error:
-        sys.exit(f"error: {error}")
+        full = getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT)
+        sys.exit(f"error: {error}" + "; free some space and repeat the command" * full)
     except KeyboardInterrupt:
         print("interrupted", file=sys.stderr)
         sys.exit(130)
+
+
+def _flush_output() -> None:
+    """Meet a closed pipe or a full disk now, and not again as Python exits."""
+    try:
+        if sys.stdout:
+            sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        raise
 
 
 def take_over_process() -> None:
     """Change what is process-wide. The library never does this to a program that imports it."""
     logging.basicConfig(format="%(message)s")
     logging.getLogger("asrkit").setLevel(logging.INFO)
+    logging.raiseExceptions = False  # on a full disk, each line of the log would print a traceback
     # Read when torch loads. Its threads otherwise spin so long that a busy core slows training severalfold.
     os.environ.setdefault("GOMP_SPINCOUNT", "1000")
     # Keep freed memory: tensors that come and go otherwise cost a page fault for every 4 kB, each time.

@@ -8,7 +8,9 @@ from typing import Any
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
-from torch.utils.tensorboard import SummaryWriter
+from tensorboard.compat.proto.event_pb2 import Event, SessionLog
+from tensorboard.compat.proto.summary_pb2 import Summary
+from tensorboard.summary.writer.record_writer import RecordWriter
 
 from asrkit.config.keys import flatten
 from asrkit.store.run_folder import RunFolder
@@ -26,7 +28,11 @@ class Monitor:
         self.folder, self.epochs, self.unit = folder, epochs, unit
         self.start, self.start_time = done, time.monotonic()
         self.line_time = self.start_time
-        self.board = SummaryWriter(str(folder.tensorboard), purge_step=step + 1)
+        folder.tensorboard.mkdir(parents=True, exist_ok=True)
+        self.events = folder.tensorboard / f"events.out.tfevents.{time.time():.6f}"
+        self._write_event(file_version="brain.Event:2")
+        # This hides what an earlier process recorded after its last checkpoint.
+        self._write_event(step=step + 1, session_log=SessionLog(status=SessionLog.START))
         columns = TextColumn("{task.description}"), BarColumn(), TaskProgressColumn()
         self.bar = Progress(*columns, console=Console(stderr=True), transient=True)
         self.task = self.bar.add_task("", total=1.0)
@@ -62,13 +68,16 @@ class Monitor:
                 "lower the learning rate, or check that the transcripts match the audio."
             )
         self.folder.save_metrics(history)
-        for name, value in flatten(row).items():
-            if name != "step":
-                self.board.add_scalar(name, value, row["step"])
+        values = [Summary.Value(tag=k, simple_value=v) for k, v in flatten(row).items() if k != "step"]
+        self._write_event(step=row["step"], summary=Summary(value=values))
 
     def close(self) -> None:
         self._hide_bar()
-        self.board.close()
+
+    def _write_event(self, **fields: Any) -> None:
+        """Not through SummaryWriter, whose thread dies with a traceback on a full disk."""
+        with self.events.open("ab") as file:
+            RecordWriter(file).write(Event(wall_time=time.time(), **fields).SerializeToString())
 
     def _hide_bar(self) -> None:
         if self.bar.live.is_started:

@@ -120,7 +120,7 @@ def test_common_voice_with_unbalanced_quotes(tmp_path):
 @pytest.mark.parametrize(
     ("name", "content", "fault"),
     [
-        ("m.csv", "audio,text\na.wav,é\n".encode("cp1252"), "m.csv: not UTF-8"),
+        ("m.csv", "audio,text\na.wav,é\n".encode("cp1252"), "m.csv:2: not UTF-8"),
         ("m.csv", "audio,text\n".encode("utf-16"), "m.csv: not UTF-8"),
         ("m.csv", "a.wav,hello\n", "m.csv: no header"),
         ("m.csv", "audio,text\na.wav,hello, world\n", "m.csv:2: more cells"),
