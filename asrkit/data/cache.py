@@ -9,6 +9,7 @@ import logging
 import struct
 import time
 import zlib
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -21,7 +22,8 @@ import numpy as np
 import torch
 
 from asrkit.audio.fbank import Fbank
-from asrkit.audio.reading import read_audio, read_header
+from asrkit.audio.reading import Span, channel_fault, read_spans
+from asrkit.audio.sound import open_sound
 from asrkit.data.utterance import Utterance
 from asrkit.errors import UserError
 from asrkit.files import atomic, cache_dir, content_digest, write_text
@@ -30,12 +32,11 @@ log = logging.getLogger(__name__)
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-FORMAT_VERSION = 2  # raise it with any change to the files, or to what read_audio or Fbank computes
-HEADER = struct.Struct(
-    "<Iqq16s"
-)  # a CRC of the rest, samples, frames, the samples' digest; then the features
+FORMAT_VERSION = 3  # raise it with any change to the files, or to what read_audio or Fbank computes
+Header = tuple[int, int, bytes, bool]  # samples, frames, the samples' digest, whether the channels differ
+HEADER = struct.Struct("<Iqq16s?")  # a CRC of the rest, and a Header; the features follow
 MAX_SECONDS = 600
-END_TOLERANCE = 0.2  # seconds by which a segment may overshoot its recording, as MP3's padding makes it
+END_TOLERANCE = 0.5  # seconds by which a segment may overshoot its recording, as in Kaldi
 ROUNDING = 0.0101  # a segment that ends this near its recording's end runs to the end
 CLOCK_TICK_NS = 2 * 10**9  # of the coarsest file system
 
@@ -44,6 +45,7 @@ class Recording(NamedTuple):
     digest: str  # of the file's bytes
     sample_rate: int
     seconds: float  # as the header claims
+    channels: int
 
 
 class Entry(NamedTuple):
@@ -51,6 +53,7 @@ class Entry(NamedTuple):
     frames: int
     recording: str  # the digest of the audio file
     sound: bytes  # the digest of the samples, which is the same in any lossless format; empty for silence
+    channels_differ: bool = False  # whether channels with different speech were mixed
 
 
 @dataclass(frozen=True)
@@ -133,29 +136,73 @@ def build_set(
     dtype: str,
 ) -> tuple[SpeechSet, list[str]]:
     """Compute the features that the cache lacks. Returns the usable utterances, and the others' faults."""
-    fbank, folder = Fbank(sample_rate, bins), _folder() / f"{sample_rate}-{bins}-{dtype}"
+    return build_sets([(utterances, dtype)], recordings, sample_rate, bins)[0]
 
-    def load(utterance: Utterance) -> tuple[Utterance, Entry]:
-        recording = recordings[utterance.audio]
-        if isinstance(recording, UserError):
+
+def build_sets(
+    sets: list[tuple[list[Utterance], str]],
+    recordings: dict[str, Recording | UserError],
+    sample_rate: int,
+    bins: int,
+) -> list[tuple[SpeechSet, list[str]]]:
+    """`build_set` for several sets, each with its dtype, decoding a recording once for all of them."""
+    fbank, root = Fbank(sample_rate, bins), _folder()
+    wanted: dict[str, list[tuple[Utterance, str]]] = defaultdict(list)
+    for utterances, dtype in sets:
+        for utterance in utterances:
+            wanted[utterance.audio].append((utterance, dtype))
+
+    def load(audio: str) -> list[tuple[Utterance, Entry] | UserError]:
+        if isinstance(recording := recordings[audio], UserError):
             raise UserError(str(recording))
-        start, duration = utterance.start, _duration_to_read(utterance, recording.seconds)
-        key = _digest([(recording.digest, float(start), duration, utterance.channel)])
-        file = folder / key[:2] / key[2:]
-        if not (header := _read_header(file)):
-            samples = read_audio(
-                utterance.audio, sample_rate, start, duration or MAX_SECONDS + 1, utterance.channel
-            )
-            _check_length(utterance, len(samples) / sample_rate, duration)
-            header = _write(file, samples, fbank(torch.from_numpy(samples)).numpy().astype(dtype))
-        count, frames, sound = header
-        entry = Entry(str(file), frames, recording.digest, sound if any(sound) else b"")
-        return utterance._replace(duration=count / sample_rate), entry
+        results: list = []
+        missing = []
+        for utterance, dtype in wanted[audio]:
+            duration = _duration_to_read(utterance, recording.seconds)
+            key = _digest([(recording.digest, float(utterance.start), duration, utterance.channel)])
+            file = root / f"{sample_rate}-{bins}-{dtype}/{key[:2]}/{key[2:]}"
+            if header := _read_header(file):
+                results.append(_entry(utterance, file, recording, header, sample_rate))
+            elif fault := channel_fault(utterance.channel, recording.channels):
+                results.append(UserError(f"{audio}: {fault}"))
+            else:
+                missing.append((len(results), duration, file))
+                results.append(None)
+        spans = [
+            Span((u := wanted[audio][place][0]).start, duration or MAX_SECONDS + 1, u.channel)
+            for place, duration, _ in missing
+        ]
+        for number, samples, channels_differ in read_spans(audio, sample_rate, spans) if spans else ():
+            place, duration, file = missing[number]
+            utterance, dtype = wanted[audio][place]
+            if fault := _length_fault(utterance, len(samples) / sample_rate, duration):
+                results[place] = UserError(f"{audio}: {fault}")
+                continue
+            features = fbank(torch.from_numpy(samples)).numpy().astype(dtype)
+            header = _write(file, samples, features, channels_differ)
+            results[place] = _entry(utterance, file, recording, header, sample_rate)
+        return results[::-1]  # to be popped in order
 
-    results = _map(load, utterances, "computing features")
-    faults = [f"{u.id}: {r}" for u, r in zip(utterances, results, strict=True) if isinstance(r, UserError)]
-    usable = [result for result in results if not isinstance(result, UserError)]
-    return SpeechSet([pair[0] for pair in usable], [pair[1] for pair in usable], bins, dtype), faults
+    loaded = dict(zip(wanted, _map(load, list(wanted), "computing features"), strict=True))
+    built = []
+    for utterances, dtype in sets:
+        results = [r if isinstance(r := loaded[u.audio], UserError) else r.pop() for u in utterances]
+        faults = [
+            f"{u.id}: {r}" for u, r in zip(utterances, results, strict=True) if isinstance(r, UserError)
+        ]
+        usable = [result for result in results if not isinstance(result, UserError)]
+        built.append(
+            (SpeechSet([pair[0] for pair in usable], [pair[1] for pair in usable], bins, dtype), faults)
+        )
+    return built
+
+
+def _entry(
+    utterance: Utterance, file: Path, recording: Recording, header: Header, sample_rate: int
+) -> tuple[Utterance, Entry]:
+    count, frames, sound, channels_differ = header
+    entry = Entry(str(file), frames, recording.digest, sound if any(sound) else b"", channels_differ)
+    return utterance._replace(duration=count / sample_rate), entry
 
 
 def _duration_to_read(utterance: Utterance, recorded: float) -> float | None:
@@ -166,28 +213,31 @@ def _duration_to_read(utterance: Utterance, recorded: float) -> float | None:
     return None if -ROUNDING < overshoot <= END_TOLERANCE else min(utterance.duration, MAX_SECONDS + 1)
 
 
-def _check_length(utterance: Utterance, seconds: float, expected: float | None) -> None:
+def _length_fault(utterance: Utterance, seconds: float, expected: float | None) -> str | None:
     if seconds > MAX_SECONDS:
-        raise UserError(f"{utterance.audio}: longer than {MAX_SECONDS} s; cut it into segments")
+        return f"longer than {MAX_SECONDS} s; cut it into segments, as `asrkit align` does"
     if not seconds and not utterance.start:
-        raise UserError(f"{utterance.audio}: holds no samples; record it again or leave it out")
+        return "holds no samples; record it again or leave it out"
     if not seconds or (expected and expected - seconds > END_TOLERANCE):
         span = f"{utterance.start:g} s" + (f" for {utterance.duration:g} s" if utterance.duration else "")
-        raise UserError(f"{utterance.audio}: the segment from {span} runs past the end; correct its times")
-
-
-def _read_header(file: Path) -> tuple[int, int, bytes] | None:
-    """None if the file is missing or damaged."""
-    with suppress(FileNotFoundError, struct.error):
-        content = memoryview(file.read_bytes())
-        checksum, count, frames, sound = HEADER.unpack_from(content)
-        if count and checksum == zlib.crc32(content[4:]):
-            return count, frames, sound
+        unit = ", or name their unit, as in start_ms" * ((utterance.duration or 0) > 100)
+        return f"the segment from {span} runs past the end; correct its times{unit}"
     return None
 
 
-def _write(file: Path, samples: np.ndarray, features: np.ndarray) -> tuple[int, int, bytes]:
-    header = len(samples), len(features), hashlib.sha256(samples.data).digest()[:16] if samples.any() else b""
+def _read_header(file: Path) -> Header | None:
+    """None if the file is missing or damaged."""
+    with suppress(FileNotFoundError, struct.error):
+        content = memoryview(file.read_bytes())
+        checksum, count, frames, sound, channels_differ = HEADER.unpack_from(content)
+        if count and checksum == zlib.crc32(content[4:]):
+            return count, frames, sound, channels_differ
+    return None
+
+
+def _write(file: Path, samples: np.ndarray, features: np.ndarray, channels_differ: bool) -> Header:
+    sound = hashlib.sha256(samples.data).digest()[:16] if samples.any() else b""
+    header = len(samples), len(features), sound, channels_differ
     with atomic(file) as partial:
         content = HEADER.pack(0, *header)[4:] + features.tobytes()
         partial.write_bytes(zlib.crc32(content).to_bytes(4, "little") + content)
@@ -195,8 +245,8 @@ def _write(file: Path, samples: np.ndarray, features: np.ndarray) -> tuple[int, 
 
 
 def _scan(path: str) -> Recording:
-    header = read_header(path)
-    return Recording(content_digest(Path(path))[:32], *header)
+    with open_sound(path) as sound:
+        return Recording(content_digest(Path(path))[:32], sound.rate, sound.seconds(), sound.channels)
 
 
 def _stamp(path: str) -> tuple[int, ...]:
@@ -222,7 +272,7 @@ def _map(function: Callable[[Item], Result], items: list[Item], activity: str) -
     torch.set_num_threads(1)
     try:
         with ThreadPool(threads) as pool:
-            for result in pool.imap(attempt, items, chunksize=16):
+            for result in pool.imap(attempt, items, chunksize=min(len(items) // (16 * threads) + 1, 16)):
                 results.append(result)
                 if time.monotonic() > reported + 15:
                     reported = time.monotonic()

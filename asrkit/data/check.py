@@ -191,6 +191,10 @@ def _outliers(name: str, speech: SpeechSet, frames_needed: Callable[[str], int])
         yield from _listed(
             f"warning: {name}", cause, [speech.utterances[i].id for i in np.flatnonzero(flags)]
         )
+    mixed = [
+        u.id for u, entry in zip(speech.utterances, speech.entries, strict=True) if entry.channels_differ
+    ]
+    yield from _listed(f"warning: {name}", "channels with different speech were mixed; name a channel", mixed)
     if name != "train":
         ids = [speech.utterances[i].id for i in _unfit(speech, frames_needed)]
         yield from _listed(

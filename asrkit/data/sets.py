@@ -10,7 +10,7 @@ from typing import Any
 
 from asrkit.config import DataConfig, FeatureConfig
 from asrkit.config.keys import as_paths
-from asrkit.data.cache import Recording, SpeechSet, build_set, scan_recordings
+from asrkit.data.cache import Recording, SpeechSet, build_set, build_sets, scan_recordings
 from asrkit.data.corpora import load_corpus
 from asrkit.data.formats.sources import read_sources
 from asrkit.data.utterance import Utterance
@@ -57,11 +57,11 @@ def prepare_data(data: DataConfig, features: FeatureConfig, corpus_dir: Path) ->
         sets["train"], sets["dev"], how = hold_out(sets["train"])
         notes.append(f"no dev set was given, so {how} held out from training")
 
+    # Half precision halves the largest set; the others get exactly what transcribing computes.
+    typed = [(utterances, "float16" if name == "train" else "float32") for name, utterances in sets.items()]
     built = {}
-    for name, utterances in sets.items():
-        # Half precision halves the largest set; the others get exactly what transcribing computes.
-        dtype = "float16" if name == "train" else "float32"
-        built[name], unusable = build_set(utterances, recordings, sample_rate, features.bins, dtype)
+    for name, result in zip(sets, build_sets(typed, recordings, sample_rate, features.bins), strict=True):
+        built[name], unusable = result
         faults += [f"{'train' if held_out and name == 'dev' else name}: {fault}" for fault in unusable]
     if not any(utterance.text for utterance in built["train"].utterances):
         raise_faults(

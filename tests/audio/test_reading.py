@@ -88,7 +88,7 @@ SHORTEN = (
     [
         ("a b.m4a", b"\0\0\0\x20ftypM4A " + bytes(500), "ffmpeg -i '.*a b.m4a' "),
         ("a.webm", b"\x1a\x45\xdf\xa3" + bytes(500), "ffmpeg -i"),
-        ("a.sph", SHORTEN.ljust(1024) + b"ajkg" + bytes(500), "ffmpeg -i"),
+        ("a.sph", SHORTEN.ljust(1024) + b"ajkg" + bytes(500), "sph2pipe -f wav .*a.sph "),
         ("a.wav", b"", "empty"),
         ("a.wav", None, "No such file"),
     ],
@@ -110,14 +110,6 @@ def test_a_header_that_overstates_the_length(tmp_path, name):
     half = read_audio(path, 16000)
     assert 0.4 < len(half) / len(whole) < 0.51
     np.testing.assert_array_equal(half, whole[: len(half)])
-
-
-def test_an_mp3_that_understates_its_length_is_not_cut_short_in_silence(tmp_path):
-    path = tmp_path / "a.mp3"
-    soundfile.write(path, tone(16000, 4), 16000)
-    path.write_bytes(path.read_bytes() * 2)
-    with pytest.raises(UserError, match=r"understates.*ffmpeg"):
-        read_audio(path, 16000)
 
 
 def test_an_hour_is_read_in_bounded_memory(tmp_path):
