@@ -15,6 +15,7 @@ COMMANDS = {
     "compare": "say whether runs really differ",
     "lm": "estimate an n-gram language model",
     "export": "write a model that runs without PyTorch",
+    "serve": "recognise live audio over WebSockets, as Vosk's server does",
 }
 
 

@@ -48,7 +48,7 @@ class GrammarDecoder:
         )
         lm = self.automaton.language_model(spaced)
         self.space = SearchSpace(tokenizer, lm, plain_tree(tokenizer, lm, is_open=False), lm.words)
-        self.free_space = SearchSpace(tokenizer, NO_LM, plain_tree(tokenizer, NO_LM, is_open=True), [])
+        self.free_space = _free_space(tokenizer)
         self.soundless = [n for n, token in enumerate(tokenizer.tokens) if n == 0 or token == WORD_START]
         self.beam, self.tolerance = beam, tolerance
 
@@ -102,3 +102,14 @@ class GrammarStream:
     def _follow(self, sentence: Hypothesis) -> tuple[tuple[str, ...], bool]:
         text = sentence.text if self._decoder.space.lm.spaced else split_unspaced(sentence.text)
         return self._decoder.automaton.follow(text.split())
+
+
+def load_kernels(tokenizer: Tokenizer) -> None:
+    """Compile or load now what every search needs, and the first one would wait for."""
+    stream = BeamStream(_free_space(tokenizer), WEIGHTS, 1, 1)
+    stream.accept(np.zeros((1, len(tokenizer.tokens)), np.float32))
+    stream.endings()
+
+
+def _free_space(tokenizer: Tokenizer) -> SearchSpace:
+    return SearchSpace(tokenizer, NO_LM, plain_tree(tokenizer, NO_LM, is_open=True), [])
