@@ -1,7 +1,10 @@
 """Writing an export, and proving that it is the same model."""
 
 import logging
+import re
 import time
+from contextlib import suppress
+from importlib import metadata
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +14,7 @@ from asrkit.audio.reading import read_audio
 from asrkit.data.corpora import load_corpus
 from asrkit.data.utterance import Utterance
 from asrkit.errors import UserError
-from asrkit.files import atomic
+from asrkit.files import atomic, write_text
 from asrkit.inference.engine import Engine, OnnxEngine, require
 from asrkit.inference.recognizer import Recognizer
 from asrkit.inference.torch_engine import TorchEngine
@@ -26,6 +29,17 @@ FLOAT_TOLERANCE = 0.02  # the largest difference in any log-probability
 INT8_TOLERANCE = 0.05  # the probability that may move to other tokens, on average over the frames
 PROBES, PROBE_SECONDS, PROBE_CHUNK = 8, 20, 1500
 MAX_DEV_UTTERANCES = 1000
+# All that running an export imports, and the one use of those that a user may do without.
+REQUIREMENTS = dict.fromkeys(
+    ["numpy", "onnxruntime", "platformdirs", "pyyaml", "sentencepiece", "soundfile", "soxr"], ""
+) | {
+    "numba": "the search, grammars and align",
+    "av": "MP3, M4A, Ogg and video",
+    "websockets": "serve",
+    "num2words": "digits in grammars, hot words and align's text",
+    "praatio": "--format textgrid",
+    "pympi-ling": "--format eaf",
+}
 
 
 def export(model: Path, out: Path, int8: bool = False) -> dict[str, Any]:
@@ -49,9 +63,25 @@ def export(model: Path, out: Path, int8: bool = False) -> dict[str, Any]:
         difference = _compare(original, OnnxEngine(graph), probes, info.model.streams, quantized)
     with atomic(out.resolve()) as partial:
         write_model(partial, info, stored.tokenizer, stored.lm, graph)
+        write_text(partial / "requirements.txt", _requirements())
         facts = {"int8": int8, "streaming": info.model.streams, "sample_rate": info.features.sample_rate}
         measured = _measure(stored.path, partial, dev) if dev else None
         return describe_export(partial, facts | {"difference": difference, "dev": measured})
+
+
+def _requirements() -> str:
+    """A file for pip, with the versions that asrkit itself asks for."""
+    declared = {}
+    with suppress(metadata.PackageNotFoundError):  # run from a checkout
+        lines = metadata.requires("asrkit") or ()
+        declared = {re.split(r"[^\w-]", line)[0]: line.partition(";")[0].strip() for line in lines}
+    return (
+        "# To run this export: pip install --no-deps PATH_TO_ASRKIT, and pip install -r this file.\n"
+        + "".join(
+            f"{declared.get(name, name)}{use and f'  # only for {use}'}\n"
+            for name, use in REQUIREMENTS.items()
+        )
+    )
 
 
 def _compare(

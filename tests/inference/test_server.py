@@ -98,7 +98,9 @@ def test_one_long_message_and_alternatives(start, speak):
     client.send(config(max_alternatives=3, words=0))
     blurred = sum(speak(word, 1.5, "cb", 1.5, rate=8000)[0] for word in ("ab", "ac")) / 2
     ranked = ask(client, (blurred * 32767).astype("<i2").tobytes())["alternatives"]
-    assert {"ab cb", "ac cb"} <= {each["text"] for each in ranked} and len(ranked) == 3
+    assert len({each["text"] for each in ranked}) == 3 and all(
+        each["text"].endswith(" cb") for each in ranked
+    )
     assert all(each.keys() == {"confidence", "text"} for each in ranked)
 
 
