@@ -2,6 +2,7 @@
 
 import argparse
 import math
+from collections.abc import Iterator
 from itertools import chain, islice
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -13,7 +14,7 @@ from asrkit.errors import UserError
 from asrkit.text.normalizer import DEFAULT_NORMALIZER, NORMALIZERS
 
 if TYPE_CHECKING:
-    from asrkit.ngram.kneser_ney import Corpus
+    from asrkit.ngram.corpus import Corpus
     from asrkit.ngram.model import NgramModel
 
 
@@ -26,6 +27,7 @@ def main() -> None:
         "--prune", nargs="+", type=int, default=[], metavar="COUNT",
         help="for each order, drop the n-grams seen this often or less, for example 0 0 1",
     )  # fmt: skip
+    parser.add_argument("--vocabulary", type=int, metavar="N", help="keep only the N commonest words")
     parser.add_argument(
         "--heldout", type=Path, help="text to measure perplexity on (default: a sample of TEXT)"
     )
@@ -35,10 +37,11 @@ def main() -> None:
     args = parser.parse_args()
     with cli.command():
         from asrkit.ngram.arpa import write_arpa
-        from asrkit.ngram.kneser_ney import estimate, number_words
+        from asrkit.ngram.corpus import commonest, number_words
+        from asrkit.ngram.kneser_ney import estimate
         from asrkit.ngram.sentences import is_spaced, read_sentences, split_unspaced
 
-        validate_lm(LMConfig(order=args.order, prune=args.prune))
+        validate_lm(LMConfig(order=args.order, prune=args.prune, vocabulary=args.vocabulary))
         inputs = [*args.text, *filter(None, [args.heldout])]
         if args.output.is_dir() or args.output.resolve() in [path.resolve(strict=True) for path in inputs]:
             raise UserError(f"{args.output}: is a folder or one of the inputs; name another file as --output")
@@ -47,6 +50,8 @@ def main() -> None:
         split = str if is_spaced(sample) else split_unspaced
         heldout = list(map(split, read_sentences([args.heldout], args.normalizer))) if args.heldout else []
         corpus = number_words(map(split, chain(sample, sentences)))
+        if args.vocabulary:
+            corpus = corpus.with_words(commonest(corpus.frequencies(args.prune), args.vocabulary))
         model = estimate(corpus, args.order, args.prune)
         write_arpa(model, args.output)
         print(
@@ -56,6 +61,7 @@ def main() -> None:
             if len(sample) < 2:
                 print("No perplexity: one sentence leaves none to hold out; give --heldout")
                 return
+            del model  # two at once would double the memory
             corpus, heldout = hold_out(corpus)
             model = estimate(corpus, args.order, args.prune)
         print(evaluate(model, heldout))
@@ -65,32 +71,33 @@ def hold_out(corpus: "Corpus") -> tuple["Corpus", list[str]]:
     """Take out a tenth of the sentences, at most about 2,000, evenly spread."""
     import numpy as np
 
+    from asrkit.ngram.corpus import Corpus
     from asrkit.ngram.model import BEGIN, END
 
-    starts, ends = np.flatnonzero(corpus.ids == BEGIN), np.flatnonzero(corpus.ids == END)
-    step = max(10, len(starts) // 2000)
-    kept = np.ones(len(corpus.ids), bool)
-    heldout = []
-    for start, end in zip(starts[1::step], ends[1::step], strict=True):
-        kept[start : end + 1] = False
-        heldout.append(" ".join(corpus.words[word] for word in corpus.ids[start + 1 : end]))
-    return corpus._replace(ids=corpus.ids[kept]), heldout
+    step, heldout = max(10, corpus.counts[BEGIN] // 2000), []
+
+    def rest() -> Iterator[np.ndarray]:
+        passed = 0
+        for ids in corpus.chunks():
+            spans = np.column_stack([np.flatnonzero(ids == BEGIN), np.flatnonzero(ids == END)])
+            kept = np.ones(len(ids), bool)
+            for start, end in spans[(1 - passed) % step :: step]:
+                kept[start : end + 1] = False
+                heldout.append(" ".join(corpus.words[word] for word in ids[start + 1 : end]))
+            passed += len(spans)
+            yield ids[kept]
+
+    return Corpus(rest(), corpus.words), heldout
 
 
 def evaluate(model: "NgramModel", sentences: list[str]) -> str:
     """Perplexity over the known words and the sentence ends, and the share of unknown words."""
-    from asrkit.ngram.backoff import score_words
-    from asrkit.ngram.model import END, UNKNOWN
+    from asrkit.ngram.backoff import score_sentences
 
-    numbers = {word: number for number, word in enumerate(model.words)}
-    scores, total = [], 0
-    for sentence in sentences:
-        ids = [*(numbers.get(word, UNKNOWN) for word in sentence.split()), END]
-        scores += [score for word, score in zip(ids, score_words(model, ids), strict=True) if word != UNKNOWN]
-        total += len(ids)
-    perplexity, words = math.exp(-sum(scores) / len(scores)), total - len(sentences)
+    scores, words = score_sentences(model, sentences), sum(len(sentence.split()) for sentence in sentences)
+    perplexity, unknown = math.exp(-sum(scores) / len(scores)), words + len(sentences) - len(scores)
     return (
-        f"Perplexity {perplexity:.1f}, out of vocabulary {(total - len(scores)) / words:.2%} "
+        f"Perplexity {perplexity:.1f}, out of vocabulary {unknown / words:.2%} "
         f"({len(sentences):,} held-out sentences, {words:,} words)"
     )
 

@@ -19,9 +19,12 @@ from asrkit.config.validation import validate_lm
 from asrkit.errors import UserError
 from asrkit.ngram.arpa import read_arpa
 from asrkit.ngram.backoff import has_every_ngram
-from asrkit.ngram.kneser_ney import estimate, number_words
+from asrkit.ngram.corpus import Corpus, commonest, number_words
+from asrkit.ngram.kneser_ney import estimate
+from asrkit.ngram.mixing import best_weight, mix
 from asrkit.ngram.model import BEGIN, END, UNKNOWN, NgramModel
 from asrkit.ngram.sentences import is_spaced, read_sentences, split_unspaced, without_marks
+from asrkit.store.cache_limit import holding_cache
 from asrkit.store.lm_files import load_cached_lm, save_cached_lm
 from asrkit.text.normalizer import normalize
 
@@ -37,13 +40,13 @@ def prepare_lm(
 ) -> NgramModel | None:
     """The model that `config` names, fitted to the spelling of the normalised training `transcripts`.
 
-    The longer `dev` transcripts are left out of `config.text`: weights tuned on sentences that the model has
-    learnt by heart would trust it too much.
+    `config.text` is mixed with the transcripts, by default in the proportion that suits `dev`. The longer
+    `dev` sentences are left out of both: weights tuned on what a model has learnt by heart trust it too much.
     """
     if config.name == "none":
         return None
     validate_lm(config)
-    paths = as_paths(config.arpa or config.text or None)
+    paths = as_paths(config.arpa or (config.transcript_weight != 1 and config.text) or None)
     sentences = [sentence for sentence in map(without_marks, transcripts) if sentence.strip()]
     if not paths and not sentences:
         raise UserError("the training transcripts hold no words for a language model; set lm.text or lm=none")
@@ -52,46 +55,72 @@ def prepare_lm(
     text = "\n".join(sentences)
     # Even without a normaliser, a model takes the letter case of transcripts that have only one.
     recase = str.upper if text.isupper() else str.lower if text.islower() else str
-
-    contents = [files.content_digest(path) for path in paths] or text
-    leaks = {sentence for sentence in dev if config.text and len(sentence) >= SHORTEST_LEAK}
-    settings = None if config.arpa else [config.order, list(config.prune), sorted(leaks)]
-    key = json.dumps([METHOD_VERSION, contents, settings, normalizer, spaced, recase.__name__])
-    key = hashlib.sha256(key.encode()).hexdigest()[:24]
+    has_text = bool(paths) and not config.arpa
+    leaks = {sentence for sentence in dev if has_text and len(sentence) >= SHORTEST_LEAK}
+    mixes = has_text and config.transcript_weight != 0
+    mixed_in = [sentence for sentence in sentences if mixes and sentence not in leaks]
     source = ", ".join(path.name for path in paths) or "the training transcripts"
-    _folder(key).mkdir(parents=True, exist_ok=True)
-    with FileLock(_folder(key) / "lock"):
-        if (cached := load_cached_lm(_folder(key))) is None:
-            log.info(f"Building the language model from {source}")
-            hashes = array("Q")
-            if config.arpa:
-                model = read_arpa(paths[0], lambda word: recase(normalize(word, normalizer)))
-            else:
-                lines = map(recase, read_sentences(paths, normalizer)) if paths else sentences
-                corpus = number_words(
-                    map(split, _noting((line for line in lines if line not in leaks), hashes))
-                )
-                model = estimate(corpus, config.order, config.prune)
-            cached = save_cached_lm(_folder(key), model, np.unique(hashes))
-    model = cached.model
+    spoken, hashes = Counter(split(text).split()), array("Q")
 
-    counts = Counter(split(text).split())
-    known = sum(counts[word] for word in model.words)
-    if paths and known < MIN_COVERAGE * counts.total():
+    def numbered(lines: Iterable[str]) -> Corpus:
+        return number_words(map(split, _noting((line for line in lines if line not in leaks), hashes)))
+
+    def build() -> NgramModel:
+        if config.arpa:
+            return read_arpa(paths[0], lambda word: recase(normalize(word, normalizer)))
+        corpus = numbered(map(recase, read_sentences(paths, normalizer)) if paths else sentences)
+        if mixed_in:
+            if config.transcript_weight is None and corpus.counts.any():
+                _check_coverage(corpus.words, spoken, source, ", or set lm.transcript_weight to mix it in")
+            return _mixture(config, corpus, numbered(mixed_in), [split(without_marks(line)) for line in dev])
+        if config.vocabulary:
+            corpus = corpus.with_words(commonest(corpus.frequencies(config.prune), config.vocabulary))
+        return estimate(corpus, config.order, config.prune)
+
+    settings: list = [config.order, list(config.prune), sorted(leaks)]
+    settings += [config.vocabulary] if config.vocabulary else []
+    settings += [mixed_in, config.transcript_weight or list(dev)] if mixed_in else []
+    contents = [files.content_digest(path) for path in paths] or text
+    facts = [METHOD_VERSION, contents, None if config.arpa else settings, normalizer, spaced, recase.__name__]
+    key = hashlib.sha256(json.dumps(facts).encode()).hexdigest()[:24]
+    with holding_cache():
+        _folder(key).mkdir(parents=True, exist_ok=True)
+        with FileLock(_folder(key) / "lock"):
+            if (cached := load_cached_lm(_folder(key))) is None:
+                log.info(f"Building the language model from {source}")
+                cached = save_cached_lm(_folder(key), build(), np.sort(hashes))
+    model = cached.model
+    if paths and not mixed_in:
+        _check_coverage(model.words, spoken, source, ", or raise lm.vocabulary" * bool(config.vocabulary))
+    # The cache goes by content, so of the source it knows only what was mixed in.
+    return replace(model, source=" and ".join(filter(None, [source, model.source])), spaced=spaced, key=key)
+
+
+def _mixture(config: LMConfig, text: Corpus, transcripts: Corpus, dev: list[str]) -> NgramModel:
+    words = commonest(text.frequencies(config.prune) + transcripts.frequencies(), config.vocabulary)
+    general = estimate(text.with_words(words), config.order, config.prune)
+    own = estimate(transcripts.with_words(words), config.order)
+    weight = config.transcript_weight or best_weight(general, own, dev)
+    return replace(mix(general, own, weight), source=f"the training transcripts at weight {weight:g}")
+
+
+def _check_coverage(words: list[str], spoken: Counter[str], source: str, other_cure: str) -> None:
+    known = sum(spoken[word] for word in words)
+    if known < MIN_COVERAGE * spoken.total():
         raise UserError(
-            f"{source}: has only {known / counts.total():.0%} of the words in the training transcripts; "
-            "use a language model of their language and spelling"
+            f"{source}: has only {known / spoken.total():.0%} of the words in the training transcripts; "
+            f"use a language model of their language and spelling{other_cure}"
         )
-    return replace(model, source=source, spaced=spaced, key=key)
 
 
 def count_known_sentences(lm: NgramModel, sentences: Sequence[str]) -> int:
-    """How many of these were lines of the model's text.
+    """How many of these were lines of the model's text, or of the transcripts that were mixed with it.
 
     Where that text is unknown, as for an ARPA file, a sentence counts if the model has all of its n-grams.
     """
     if lm.key and (cached := load_cached_lm(_folder(lm.key))) and len(cached.sentences):
-        return int(np.isin(np.array(list(map(_hash, sentences)), np.uint64), cached.sentences).sum())
+        asked = np.array(list(map(_hash, sentences)), np.uint64)
+        return int((cached.sentences.take(cached.sentences.searchsorted(asked), mode="clip") == asked).sum())
     numbers, split = {word: n for n, word in enumerate(lm.words)}, str if lm.spaced else split_unspaced
     rows = ([numbers.get(word, UNKNOWN) for word in split(sentence).split()] for sentence in sentences)
     return sum(bool(row) and UNKNOWN not in row and has_every_ngram(lm, [BEGIN, *row, END]) for row in rows)

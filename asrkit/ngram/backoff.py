@@ -1,12 +1,12 @@
 """Linking n-grams into a back-off model, and looking words up in it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from asrkit.jit import inlined
-from asrkit.ngram.model import BEGIN, CONTEXT, GRAM, NgramModel
+from asrkit.ngram.model import BEGIN, END, UNKNOWN, NgramModel, empty_arrays
 
 
 class Level(NamedTuple):
@@ -21,7 +21,7 @@ def assemble(words: list[str], levels: Sequence[Level]) -> NgramModel:
     """The model with these n-grams; the first level holds every word."""
     counts = [len(level.keys) for level in levels]
     starts = np.cumsum([0, 1, *counts])
-    grams, contexts = np.zeros(starts[-1], GRAM), np.zeros(starts[-2] + 1, CONTEXT)
+    grams, contexts = empty_arrays(counts)
     for order, level in enumerate(levels, 1):
         below, here = slice(*starts[order - 1 : order + 1]), slice(*starts[order : order + 2])
         grams["key"][here], grams["log_prob"][here] = level.keys % len(words), level.log_probs
@@ -41,6 +41,16 @@ def score_words(model: NgramModel, words: Sequence[int]) -> list[float]:
     for word in words:
         score, context = advance(model.grams, model.contexts, context, word)
         scores.append(score)
+    return scores
+
+
+def score_sentences(model: NgramModel, sentences: Iterable[str]) -> list[float]:
+    """The log probabilities that perplexity counts: those of the known words and of the sentence ends."""
+    numbers = {word: number for number, word in enumerate(model.words)}
+    scores = []
+    for sentence in sentences:
+        ids = [*(numbers.get(word, UNKNOWN) for word in sentence.split()), END]
+        scores += [score for word, score in zip(ids, score_words(model, ids), strict=True) if word != UNKNOWN]
     return scores
 
 

@@ -1,103 +1,102 @@
 """Interpolated modified Kneser-Ney estimation (Chen and Goodman, 1998)."""
 
-from array import array
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from itertools import count
-from typing import NamedTuple
+from collections.abc import Sequence
+from itertools import compress
 
 import numpy as np
 
 from asrkit.errors import UserError
-from asrkit.ngram.backoff import Level, assemble
-from asrkit.ngram.model import BEGIN, END, MARKERS, NEVER, NgramModel
+from asrkit.jit import inlined
+from asrkit.ngram.backoff import find_child
+from asrkit.ngram.corpus import Corpus, number_words
+from asrkit.ngram.counting import count_ngrams
+from asrkit.ngram.model import BEGIN, MARKERS, NEVER, NgramModel, empty_arrays
 
-MAX_WORDS = 400_000_000  # so that 32 bits can number the n-grams of every order
+__all__ = ["estimate", "number_words"]
+
 FALLBACK_DISCOUNTS = np.array([0, 0.5, 1, 1.5])
-
-
-class Corpus(NamedTuple):
-    words: list[str]
-    ids: np.ndarray  # all sentences in a row, each between BEGIN and END
-
-
-class _Counted(NamedTuple):
-    keys: np.ndarray  # as in a Level
-    counts: np.ndarray
-    suffixes: np.ndarray  # the index, in the level below, of each n-gram without its first word
-
-
-def number_words(sentences: Iterable[str]) -> Corpus:
-    numbers = defaultdict(count(len(MARKERS)).__next__, zip(MARKERS, count()))
-    ids = array("i")
-    for sentence in sentences:
-        ids.fromlist([BEGIN, *map(numbers.__getitem__, sentence.split()), END])
-        if len(ids) > MAX_WORDS:
-            raise UserError(
-                f"more than {MAX_WORDS:,} words of language model text; use less, or an ARPA file"
-            )
-    return Corpus(list(numbers), np.frombuffer(ids, np.int32))
 
 
 def estimate(corpus: Corpus, order: int, prune: Sequence[int] = ()) -> NgramModel:
     """N-grams seen `prune[n - 1]` times or less are dropped; the last count also holds for higher orders."""
-    if not len(corpus.ids):
+    if not corpus.counts.any():
         raise UserError(
             "no sentences are left for the language model; give text other than the dev transcripts"
         )
-    size = len(corpus.words)
-    counted = _count(corpus.ids, size, order)
-    limits = [0, *prune]
-    kept = [level.counts > limits[min(n, len(prune))] for n, level in enumerate(counted, 1)]
-    kept[0][: len(MARKERS)] = True
-    words = [word for word, keep in zip(corpus.words, kept[0], strict=True) if keep]
-    word_numbers = np.cumsum(kept[0]) - 1
+    limits = [[0, *prune][min(n, len(prune))] for n in range(1, order + 1)]
+    levels = count_ngrams(corpus, [0, *limits[1:]])
 
-    levels: list[Level] = []
-    lower = np.array([1 / (len(words) - 1)])  # uniform over all words but <s>
-    kept_below = np.array([True])
-    for n, (level, keep) in enumerate(zip(counted, kept, strict=True), 1):
-        counts = level.counts
-        if n < order:
-            # Lower orders count the different words before an n-gram, unless it begins with <s>.
-            before = np.bincount(counted[n].suffixes, minlength=len(counts))
-            counts = np.where(before > 0, before, counts)
-        if n == 1:
-            counts[BEGIN] = 0
-        prefixes, last_words = np.divmod(level.keys, size)
-        totals = np.bincount(prefixes, counts, len(lower))
-        own = keep * (counts - _discounts(counts)[np.minimum(counts, 3)]) / totals[prefixes]
-        backoffs = 1 - np.bincount(prefixes, own, len(lower))  # what discounts and pruning set free
-        lower = own + backoffs[prefixes] * lower[level.suffixes]
-        if levels:
-            levels[-1] = levels[-1]._replace(backoffs=np.log(backoffs[kept_below]))
-        keys = (np.cumsum(kept_below) - 1)[prefixes[keep]] * len(words) + word_numbers[last_words[keep]]
-        levels.append(Level(keys, np.log(lower[keep]), np.empty(0)))
-        kept_below = keep
-    levels[0].log_probs[BEGIN] = NEVER
-    return assemble(words, levels)
+    # Unlike a longer n-gram, a word may be kept although it is rare or absent.
+    kept = (corpus.counts > limits[0]) | corpus.closed
+    kept[: len(MARKERS)] = True
+    unigrams, present = levels[0], corpus.counts > 0
+    total = sum(piece.sum() for piece in unigrams.counts)
+    for pieces in filter(None, (unigrams.counts, unigrams.children, unigrams.totals)):
+        by_word = np.zeros(len(kept), np.int32)
+        by_word[present] = np.concatenate(pieces)
+        pieces[:] = [by_word[kept]]
+    unigrams.words[:] = [np.flatnonzero(kept)]
 
+    # The counts are laid out in the model's own arrays, and then turned into probabilities in place.
+    sizes = [sum(map(len, level.words)) for level in levels]
+    grams, contexts = empty_arrays(sizes)
+    counts, totals = grams["log_prob"].view(np.int32), contexts["backoff"].view(np.int32)
+    starts, word_numbers = np.cumsum([0, 1, *sizes]), np.cumsum(kept, dtype=np.int32) - 1
+    totals[0], contexts["first"][:2] = total, (1, sizes[0])
+    for level, start in zip(levels, starts[1:], strict=False):
+        for piece in level.words:
+            piece[:] = word_numbers[piece]
+        _move(level.words, grams["key"][start:])
+        _move(level.counts, counts[start:])
+        _move(level.children, contexts["first"][start + 1 :])
+        _move(level.totals, totals[start:])
+    contexts["first"] = contexts["first"].cumsum(dtype=np.int32)
 
-def _count(ids: np.ndarray, size: int, order: int) -> list[_Counted]:
-    levels = [_Counted(np.arange(size), np.bincount(ids, minlength=size), np.zeros(size, np.int32))]
-    ends = np.arange(len(ids), dtype=np.int32)  # the positions at which an n-gram of the current order ends
-    numbers = ids  # by position, that n-gram's index in its level
-    for _ in range(1, order):
-        ends = ends[ids[ends] != END] + 1
-        keys = numbers[ends - 1].astype(np.int64) * size + ids[ends]
-        by_key = keys.argsort()
-        keys, positions = keys[by_key], ends[by_key]
-        new = np.diff(keys, prepend=-1) != 0
-        firsts = np.flatnonzero(new)
-        levels.append(_Counted(keys[firsts], np.diff(firsts, append=len(keys)), numbers[positions[firsts]]))
-        numbers = np.empty_like(ids)
-        numbers[positions] = np.cumsum(new, dtype=np.int32) - 1
-    return levels
+    lower = np.empty(len(contexts) - 1)  # each context's own probability, in full precision
+    lower[0] = 1 / (sizes[0] - 1)  # uniform over all words but <s>
+    for n, level in enumerate(levels):
+        _interpolate(grams, contexts, counts, totals, lower, _discounts(level.histogram), *starts[n : n + 2])
+    grams["log_prob"][BEGIN + 1], contexts["backoff"][0] = NEVER, 0
+    return NgramModel(list(compress(corpus.words, kept)), sizes, grams, contexts)
 
 
-def _discounts(counts: np.ndarray) -> np.ndarray:
+def _move(pieces: list[np.ndarray], target: np.ndarray) -> None:
+    while pieces:
+        piece = pieces.pop(0)
+        target[: len(piece)], target = piece, target[len(piece) :]
+
+
+@inlined
+def _interpolate(
+    grams: np.ndarray,
+    contexts: np.ndarray,
+    counts: np.ndarray,
+    totals: np.ndarray,
+    lower: np.ndarray,
+    discounts: np.ndarray,
+    start: int,
+    stop: int,
+) -> None:
+    """Finish the contexts from `start` to `stop`, all of one order, and the n-grams that extend them."""
+    for parent in range(start, stop):
+        children = range(contexts[parent].first, contexts[parent + 1].first)
+        total, shorter, taken = totals[parent], np.int64(contexts[parent].suffix), 0.0
+        for gram in children:
+            taken += (counts[gram] - discounts[min(counts[gram], 3)]) / total
+        backoff = 1 - taken  # what discounts and pruning set free
+        contexts[parent].backoff = np.log(backoff)
+        for gram in children:
+            word = np.int64(grams[gram].key)
+            suffix = find_child(grams, contexts, shorter, word) if shorter else word + 1 if parent else 0
+            probability = (counts[gram] - discounts[min(counts[gram], 3)]) / total + backoff * lower[suffix]
+            grams[gram].log_prob = np.log(probability)
+            if gram < len(lower):
+                lower[gram], contexts[gram].suffix = probability, suffix
+
+
+def _discounts(histogram: np.ndarray) -> np.ndarray:
     """What is taken from a count of 0, 1, 2, and 3 or more."""
-    seen = np.bincount(np.minimum(counts, 5), minlength=5)[1:5]  # how many n-grams occur 1 to 4 times
+    seen = histogram[1:5]  # how many n-grams occur 1 to 4 times
     if not seen.all():
         return FALLBACK_DISCOUNTS
     times = np.arange(1, 4)

@@ -1,8 +1,11 @@
 """A back-off n-gram model as two flat arrays."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+
+from asrkit.errors import UserError
 
 MARKERS = ("<unk>", "<s>", "</s>")  # the first words of every vocabulary
 UNKNOWN, BEGIN, END = range(3)
@@ -10,6 +13,16 @@ NEVER = -99 * float(np.log(10))  # what ARPA files write for the logarithm of ze
 
 GRAM = np.dtype([("key", "i4"), ("log_prob", "f4")])  # the key is the last word
 CONTEXT = np.dtype([("first", "i4"), ("suffix", "i4"), ("backoff", "f4")])
+MAX_NGRAMS = 2_000_000_000  # so that 32 bits number them
+
+
+def empty_arrays(counts: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
+    """The `grams` and `contexts` for this many n-grams of each order."""
+    if sum(counts) > MAX_NGRAMS:
+        raise UserError(
+            f"the language model has more than {MAX_NGRAMS:,} n-grams; prune it or lower its order"
+        )
+    return np.zeros(sum(counts) + 1, GRAM), np.zeros(sum(counts[:-1]) + 2, CONTEXT)
 
 
 @dataclass(frozen=True, eq=False)

@@ -18,7 +18,7 @@ SENTENCES, CHECKSUM = "sentences.npy", "checksum.json"  # in the cache alone
 
 class CachedLM(NamedTuple):
     model: NgramModel
-    sentences: np.ndarray  # a hash of each line of its text
+    sentences: np.ndarray  # a hash of each line of its text, sorted
 
 
 def save_lm(folder: Path, lm: NgramModel) -> None:

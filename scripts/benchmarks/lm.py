@@ -15,7 +15,8 @@ from asrkit.config import LMConfig
 from asrkit.decoding.lm_source import prepare_lm
 from asrkit.ngram.arpa import read_arpa, write_arpa
 from asrkit.ngram.backoff import score_words
-from asrkit.ngram.kneser_ney import estimate, number_words
+from asrkit.ngram.corpus import number_words
+from asrkit.ngram.kneser_ney import estimate
 from asrkit.ngram.model import END, UNKNOWN
 from asrkit.ngram.sentences import read_sentences
 
@@ -33,9 +34,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("text", type=Path)
     parser.add_argument("--order", type=int, default=3)
+    parser.add_argument("--prune", nargs="+", type=int, default=[])
     args = parser.parse_args()
     sentences = list(islice(read_sentences([args.text], "basic"), 1000))
-    config = LMConfig(text=str(args.text), order=args.order)
+    config = LMConfig(text=str(args.text), order=args.order, prune=args.prune, transcript_weight=0)
     estimate(number_words(sentences), args.order)  # compiles
 
     with tempfile.TemporaryDirectory() as folder:

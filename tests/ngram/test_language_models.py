@@ -16,7 +16,8 @@ from asrkit.decoding.lm_source import count_known_sentences, prepare_lm
 from asrkit.errors import UserError
 from asrkit.ngram.arpa import read_arpa, write_arpa
 from asrkit.ngram.backoff import score_words
-from asrkit.ngram.kneser_ney import estimate, number_words
+from asrkit.ngram.corpus import number_words
+from asrkit.ngram.kneser_ney import estimate
 from asrkit.ngram.model import BEGIN, UNKNOWN
 from asrkit.store.lm_files import load_lm, save_lm
 
@@ -168,7 +169,7 @@ def test_other_toolkits_models(shared, name, sentence, expected):
 
 
 def test_the_cache_goes_by_content(tmp_path):
-    config = LMConfig(text=str(saved(tmp_path, "<s> Yes, no! </s>\n\n", "text.txt")))
+    config = LMConfig(text=str(saved(tmp_path, "<s> Yes, no! </s>\n\n", "text.txt")), transcript_weight=0)
     first = prepare_lm(config, ["yes"], "basic")
     assert first.words[3:] == ["yes", "no"]
     assert prepare_lm(config, ["no"], "basic").key == first.key
@@ -248,10 +249,25 @@ def test_the_command_holds_text_out_of_the_measure_but_not_of_the_model(tmp_path
     assert "c" in read_arpa(tmp_path / "out.arpa").words
 
 
+def test_the_command_limits_the_vocabulary(tmp_path, run):
+    saved(tmp_path, "a b\nc a\nb b", "train.txt")
+    run("train.txt", "--vocabulary", "2", "--output", "out.arpa")
+    assert read_arpa(tmp_path / "out.arpa").words[3:] == ["b", "a"]
+
+
+def test_the_held_out_sentences_do_not_depend_on_the_chunks(monkeypatch):
+    monkeypatch.setattr("asrkit.ngram.corpus.CHUNK_WORDS", 17)
+    sentences = random_sentences(95)
+    rest, heldout = command.hold_out(number_words(sentences))
+    assert heldout == sentences[1::10]
+    assert rest.counts[BEGIN] == 85
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
         ("a.txt --order 6 --output out", "must lie in"),
+        ("a.txt --vocabulary 0 --output out", "must lie in"),
         ("a.txt --prune 1 0 --output out", "never fall"),
         ("a.txt --output a.txt", "one of the inputs"),
         ("a.txt empty.txt --output out", "empty.txt: no words"),
