@@ -14,7 +14,7 @@ from asrkit.config.keys import as_paths, map_paths
 from asrkit.config.schema import DECODER_WEIGHTS
 from asrkit.data.cache import SpeechSet
 from asrkit.data.check import count_shared
-from asrkit.data.corpora.librispeech import OFFICIAL_LMS, official_lm
+from asrkit.data.corpora import OFFICIAL_LMS, official_lm
 from asrkit.decoding.decoder import Decoder
 from asrkit.decoding.greedy import best_path
 from asrkit.decoding.lm_source import count_known_sentences, prepare_lm

@@ -15,7 +15,7 @@ from asrkit.config.schema import DecodeConfig
 from asrkit.config.validation import validate_lm
 from asrkit.data.cache import SpeechSet
 from asrkit.data.check import check_new_sets
-from asrkit.data.corpora.librispeech import OFFICIAL_LMS
+from asrkit.data.corpora import OFFICIAL_LMS
 from asrkit.data.sets import prepare_data, prepare_sets, raise_faults
 from asrkit.errors import UserError
 from asrkit.models.acoustic import AcousticModel

@@ -1,17 +1,28 @@
+import errno
 import hashlib
 import io
 import tarfile
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 import soundfile
 
-from asrkit.data.corpora import an4, corpus_lexicon, demo, librispeech, load_corpus, locating
+from asrkit.data.corpora import (
+    an4,
+    corpus_lexicon,
+    demo,
+    download,
+    librispeech,
+    load_corpus,
+    locating,
+    official_lm,
+)
 from asrkit.data.corpora.download import Remote
-from asrkit.data.corpora.librispeech import official_lm
 from asrkit.errors import UserError
 
 AN4 = {
@@ -59,10 +70,21 @@ class Handler(BaseHTTPRequestHandler):
         self.server.requests.append(self.path)
         body = self.server.files[self.path]
         fault = self.server.faults.pop(0) if self.server.faults else None
-        self.send_response(503 if fault == "busy" else 200)
-        self.send_header("Content-Length", str(len(body) - 9 * (fault == "short")))
+        asked = self.headers["Range"] if self.server.has_ranges else None
+        start = int(asked.removeprefix("bytes=").removesuffix("-")) if asked else 0
+        self.server.starts.append(start)
+        if status := {"busy": 503, "absent": 404}.get(fault, 416 if start >= len(body) else None):
+            return self.send_error(status)
+        self.send_response(206 if asked else 200)
+        if asked:
+            self.send_header("Content-Range", f"bytes {start}-{len(body) - 1}/{len(body)}")
+        body = {"short": body[start:-9], "long": body[start:] * 2}.get(fault, body[start:])
+        self.send_header("Content-Length", str(len(body)))
         self.end_headers()
-        self.wfile.write(body[:-9] if fault in ("short", "cut") else body)
+        self.wfile.write(body[:20] if fault in ("cut", "stall") else body)
+        if fault == "stall":
+            self.rfile.read()  # until the client gives up
+        return None
 
     def log_message(self, *args):
         pass
@@ -73,6 +95,7 @@ def server(monkeypatch):
     """Tiny corpora on loopback, in place of every real address."""
     server = HTTPServer(("127.0.0.1", 0), Handler)
     server.files, server.requests, server.faults = {}, [], []
+    server.has_ranges, server.starts, server.waits = True, [], []
 
     def publish(name, body):
         server.files[f"/{name}"] = body
@@ -84,6 +107,7 @@ def server(monkeypatch):
         p: (publish(f"{p}.tar.gz", archive(librispeech_part(p))), 2) for p in librispeech.LIBRISPEECH_PARTS
     }
     remote = publish("an4.tar.gz", archive({f"an4-{an4.AN4_COMMIT}/{name}": AN4[name] for name in AN4}))
+    monkeypatch.setattr(download, "time", Mock(sleep=server.waits.append, monotonic=time.monotonic))
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     monkeypatch.setattr(librispeech, "LIBRISPEECH_PARTS", parts)
     monkeypatch.setattr(an4, "AN4_ARCHIVE", Remote(remote.url))
@@ -92,7 +116,7 @@ def server(monkeypatch):
         librispeech, "LIBRISPEECH_LEXICON", publish("lexicon.txt", b"A AH0\n")._replace(md5=None)
     )
     monkeypatch.setattr(
-        librispeech, "OFFICIAL_LMS", {"tgsmall": publish("lm.gz", b"\\data\\")._replace(md5=None)}
+        librispeech, "LIBRISPEECH_LMS", {"tgsmall": publish("lm.gz", b"\\data\\")._replace(md5=None)}
     )
     threading.Thread(target=server.serve_forever, args=(0.001,), daemon=True).start()
     yield server
@@ -180,6 +204,74 @@ def test_a_broken_download_is_fetched_again(name, fault, tmp_path, server):
     assert server.requests[0] == server.requests[1]
 
 
+@pytest.fixture
+def fetch(tmp_path):
+    """Downloads one archive, and returns its bytes."""
+
+    def fetch():
+        download.download(librispeech.LIBRISPEECH_PARTS["dev-clean-2"][0], tmp_path / "file")
+        assert [path.name for path in tmp_path.iterdir() if path.suffix != ".lock"] == ["file"]
+        return (tmp_path / "file").read_bytes()
+
+    return fetch
+
+
+def test_a_download_goes_on_where_it_broke_however_often(fetch, server):
+    server.faults = ["cut"] * 6 + ["busy"] * 2
+    assert fetch() == server.files[MINI[1]]
+    assert server.starts == [0, 20, 40, 60, 80, 100, 120, 120, 120]
+    assert server.waits == [2] * 6 + [5, 15]
+
+
+def test_a_silent_connection_counts_as_broken(fetch, server, monkeypatch):
+    monkeypatch.setattr(download, "SILENCE_SECONDS", 1)
+    server.faults = ["stall"]
+    assert fetch() == server.files[MINI[1]] and server.starts[-1] == 20
+
+
+def test_the_next_command_goes_on_with_a_download_that_failed(fetch, server):
+    server.faults = ["cut"] + ["busy"] * 4
+    with pytest.raises(UserError, match=r"503.*repeat the command to go on"):
+        fetch()
+    assert fetch() == server.files[MINI[1]] and server.starts[-1] == 20
+
+
+def test_a_server_without_ranges_starts_again_but_not_for_ever(fetch, server):
+    server.has_ranges, server.faults = False, ["cut"] * 7
+    with pytest.raises(UserError, match="closed early"):
+        fetch()
+    assert fetch() == server.files[MINI[1]]
+
+
+@pytest.mark.parametrize(("part", "requests"), [(None, 1), (b"other", 2), (bytes(9999), 2)])
+def test_a_part_that_is_whole_is_kept_and_a_wrong_one_is_not(part, requests, fetch, server, tmp_path):
+    (tmp_path / ".file.part").write_bytes(part or server.files[MINI[1]])
+    assert fetch() == server.files[MINI[1]] and len(server.requests) == requests
+
+
+@pytest.mark.parametrize(("fault", "tries", "message"), [("absent", 1, "404"), ("long", 5, "wrong checksum")])
+def test_hopeless_downloads_end(fault, tries, message, fetch, server):
+    server.faults = [fault] * 9
+    with pytest.raises(UserError, match=message):
+        fetch()
+    assert len(server.requests) == tries
+
+
+def test_a_full_disk_ends_a_download_at_once(fetch, server, monkeypatch):
+    monkeypatch.setattr(Path, "open", Mock(side_effect=OSError(errno.ENOSPC, "No space left on device")))
+    with pytest.raises(UserError, match="No space left"):
+        fetch()
+    assert not server.waits
+
+
+def test_a_download_shows_its_progress(fetch, server, monkeypatch, caplog):
+    monkeypatch.setattr(download, "PROGRESS_SECONDS", 0)
+    caplog.set_level("INFO", "asrkit")
+    server.faults = ["cut"]
+    fetch()
+    assert f"({20 / len(server.files[MINI[1]]):.0%}), at" in caplog.text and "(100%), at" in caplog.text
+
+
 def test_an_archive_put_in_place_is_used_unless_it_is_broken(tmp_path, server):
     (tmp_path / "train-clean-5.tar.gz").write_bytes(server.files[MINI[0]])
     (tmp_path / "dev-clean-2.tar.gz").write_bytes(server.files[MINI[1]][::-1])
@@ -188,7 +280,7 @@ def test_an_archive_put_in_place_is_used_unless_it_is_broken(tmp_path, server):
 
 
 def test_a_failing_server_gives_the_address_and_where_to_put_the_file(tmp_path, server):
-    server.faults = ["busy"] * 3
+    server.faults = ["busy"] * 5
     with pytest.raises(UserError, match=f"{an4.AN4_ARCHIVE.url} .* save it as {tmp_path / 'an4.tar.gz'}"):
         load_corpus("an4", tmp_path)
     assert [path for path in tmp_path.iterdir() if path.suffix != ".lock"] == []

@@ -2,12 +2,11 @@
 
 from pathlib import Path
 
-from asrkit.data.corpora.download import Remote, download_folder
+from asrkit.data.corpora.download import OPENSLR, Remote, download_folder
 from asrkit.data.corpora.locating import download_dir, find, find_or_download, join_audio
 from asrkit.data.utterance import Utterance
 from asrkit.files import read_lines
 
-OPENSLR = "https://www.openslr.org/resources"
 LIBRISPEECH_PARTS = {
     part: (Remote(f"{OPENSLR}/{resource}/{part}.tar.gz", size, md5), utterances)
     for part, resource, utterances, size, md5 in [
@@ -29,7 +28,7 @@ LIBRISPEECH_SETS = {
     "librispeech_960": {"train": ["train-clean-100", "train-clean-360", "train-other-500"], **_HELD_OUT},
 }
 LIBRISPEECH_LEXICON = Remote(f"{OPENSLR}/11/librispeech-lexicon.txt", 5627653)
-OFFICIAL_LMS = {
+LIBRISPEECH_LMS = {
     "tgsmall": Remote(f"{OPENSLR}/11/3-gram.pruned.3e-7.arpa.gz", 13654242),
     "tgmed": Remote(f"{OPENSLR}/11/3-gram.pruned.1e-7.arpa.gz", 34094057),
 }
@@ -46,9 +45,8 @@ def lexicon(corpus_dir: Path) -> Path:
     return find_or_download(LIBRISPEECH_LEXICON, corpus_dir)
 
 
-def official_lm(name: str, corpus_dir: Path) -> Path:
-    """The ARPA file of one of `OFFICIAL_LMS`."""
-    return find_or_download(OFFICIAL_LMS[name], corpus_dir)
+def lm(name: str, corpus_dir: Path) -> Path:
+    return find_or_download(LIBRISPEECH_LMS[name], corpus_dir)
 
 
 def _read_part(part: str, corpus_dir: Path) -> list[Utterance]:

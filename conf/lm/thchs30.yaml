@@ -1,0 +1,2 @@
+# The word trigram that comes with THCHS-30.
+arpa: thchs30

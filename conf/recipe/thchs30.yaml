@@ -1,0 +1,9 @@
+# @package _global_
+# Tonal initials and finals as units, and the corpus's own lexicon and word trigram.
+defaults:
+  - override /tokenizer: phones
+  - override /lm: thchs30
+data:
+  corpus: thchs30
+decoder:
+  beam: 500
