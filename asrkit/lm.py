@@ -11,7 +11,7 @@ from asrkit import cli
 from asrkit.config import LMConfig
 from asrkit.config.validation import validate_lm
 from asrkit.errors import UserError
-from asrkit.text.normalizer import DEFAULT_NORMALIZER, NORMALIZERS
+from asrkit.text.normalizer import DEFAULT_NORMALIZER, NORMALIZERS, text_rules
 
 if TYPE_CHECKING:
     from asrkit.ngram.corpus import Corpus
@@ -34,6 +34,7 @@ def main() -> None:
     parser.add_argument(
         "--normalizer", choices=NORMALIZERS, default=DEFAULT_NORMALIZER, help="(default: %(default)s)"
     )
+    parser.add_argument("--language", help="a code such as en or tr, for letter case and numbers")
     args = parser.parse_args()
     with cli.command():
         from asrkit.ngram.arpa import write_arpa
@@ -45,10 +46,11 @@ def main() -> None:
         inputs = [*args.text, *filter(None, [args.heldout])]
         if args.output.is_dir() or args.output.resolve() in [path.resolve(strict=True) for path in inputs]:
             raise UserError(f"{args.output}: is a folder or one of the inputs; name another file as --output")
-        sentences = read_sentences(args.text, args.normalizer)
+        rules = text_rules(args.normalizer, args.language)
+        sentences = read_sentences(args.text, rules)
         sample = list(islice(sentences, 1000))
         split = str if is_spaced(sample) else split_unspaced
-        heldout = list(map(split, read_sentences([args.heldout], args.normalizer))) if args.heldout else []
+        heldout = list(map(split, read_sentences([args.heldout], rules))) if args.heldout else []
         corpus = number_words(map(split, chain(sample, sentences)))
         if args.vocabulary:
             corpus = corpus.with_words(commonest(corpus.frequencies(args.prune), args.vocabulary))

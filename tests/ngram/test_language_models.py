@@ -255,6 +255,12 @@ def test_the_command_limits_the_vocabulary(tmp_path, run):
     assert read_arpa(tmp_path / "out.arpa").words[3:] == ["b", "a"]
 
 
+def test_the_command_spells_numbers_in_the_language(tmp_path, run):
+    saved(tmp_path, "IŞIK 2", "train.txt")
+    run("train.txt", "--language", "tr", "--output", "out.arpa")
+    assert read_arpa(tmp_path / "out.arpa").words[3:] == ["ışık", "iki"]
+
+
 def test_the_held_out_sentences_do_not_depend_on_the_chunks(monkeypatch):
     monkeypatch.setattr("asrkit.ngram.corpus.CHUNK_WORDS", 17)
     sentences = random_sentences(95)
