@@ -88,6 +88,11 @@ class GrammarStream:
         ]
         return found or [Hypothesis((), self._free.best_score(), rejected=True)]
 
+    def goes_on(self) -> bool | None:
+        """Whether a word may follow the sentence that was heard so far; None if no whole one was."""
+        sentence = self._whole_sentence()
+        return self._follow(sentence)[1] if sentence and self._fits(sentence) else None
+
     def _whole_sentence(self) -> Hypothesis | None:
         """The best prefix, if it is a sentence."""
         return next(

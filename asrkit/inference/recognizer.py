@@ -127,7 +127,7 @@ class Recognizer:
                 "train one with model=streaming"
             )
         _check_nbest(nbest)
-        return Stream(self._segmenter, self._decoder_for, self._rate(sample_rate), grammar, nbest)
+        return Stream(self.info, self._segmenter, self._decoder_for, self._rate(sample_rate), grammar, nbest)
 
     def log_probs(self, waveform: np.ndarray, sample_rate: int | None = None) -> np.ndarray:
         """The model's output (T, V) for one utterance, uncut."""

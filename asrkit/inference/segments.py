@@ -4,7 +4,7 @@ A pause is a run of frames in which the model hears nothing. Each cut lies in th
 starts afresh there, so a word belongs to exactly one segment and memory does not grow with the recording.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
@@ -169,8 +169,10 @@ class LiveSegmenter:
         self._heard, self._signal = 0, False
         self._log_probs, self._silent = np.zeros((0, 0), np.float32), np.zeros(0, bool)
 
-    def accept(self, samples: np.ndarray, last: bool = False) -> Iterator[Segment]:
-        """The segments that these samples complete."""
+    def accept(
+        self, samples: np.ndarray, last: bool = False, sooner: Callable[..., int | None] | None = None
+    ) -> Iterator[Segment]:
+        """The segments that these samples complete. `sooner` may name a frame at which to end one."""
         rules, step = self._rules, int(STEP_SECONDS * self._rules.sample_rate)
         self._audio += samples.tobytes()
         while True:
@@ -180,7 +182,10 @@ class LiveSegmenter:
             log_probs, self._state = rules.engine(chunk, self._state, last and caught_up)
             self._log_probs = np.concatenate([self._log_probs, log_probs]) if len(self._silent) else log_probs
             self._silent = np.concatenate([self._silent, rules.silent(log_probs)])
-            if cut := rules.find_cut(self._silent):
+            cut = rules.find_cut(self._silent)
+            if sooner and (frames := sooner(self._log_probs, self._silent[: cut and cut[1]], self._samples)):
+                cut = frames, frames
+            if cut:
                 length = min(cut[0] * rules.hop, self._heard)
                 yield self._segment(length, cut[1])
                 del self._audio[: 4 * length]

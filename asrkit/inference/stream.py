@@ -1,6 +1,7 @@
 """Recognition of audio as it arrives."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -9,8 +10,10 @@ from asrkit.audio.resampling import Resampler
 from asrkit.decoding.decoder import Decoder
 from asrkit.decoding.grammar import GrammarSource
 from asrkit.errors import UserError
-from asrkit.inference.segments import LiveSegmenter, Segment, Segmenter
+from asrkit.inference.endpoint import Endpoint
+from asrkit.inference.segments import LiveSegmenter, Segmenter
 from asrkit.inference.transcript import Transcript, join
+from asrkit.store.model_folder import ModelInfo
 
 if TYPE_CHECKING:
     from asrkit.decoding.constrained import GrammarDecoder
@@ -21,6 +24,7 @@ class Stream:
 
     def __init__(
         self,
+        info: ModelInfo,
         segmenter: Segmenter,
         decoder_for: Callable[[GrammarSource | None], "Decoder | GrammarDecoder"],
         sample_rate: int,
@@ -29,14 +33,14 @@ class Stream:
     ) -> None:
         self._resample = Resampler(sample_rate, segmenter.sample_rate)
         self._segments, self._decoder_for, self._nbest = LiveSegmenter(segmenter), decoder_for, nbest
+        self._new_endpoint = partial(Endpoint, info, segmenter.hop, segmenter.frame_seconds)
         self._finished = self._answered = False
         self.set_grammar(grammar)
 
     def set_grammar(self, grammar: GrammarSource | None) -> None:
         """Use this grammar for all that is not final yet. None goes back to what the recogniser has."""
         self._decoder = self._decoder_for(grammar)
-        self._search: Any = None
-        self._searched = 0  # frames of the current segment
+        self._restart()
 
     def accept(self, chunk: np.ndarray | bytes) -> Transcript:
         """Take samples (N,) or (N, channels), or bytes of 16-bit mono. Return the newly final words."""
@@ -60,19 +64,33 @@ class Stream:
         if self._finished:
             raise UserError("this stream is finished; open another with Recognizer.stream()")
         self._finished, finals = last, []
-        for segment in self._segments.accept(self._resample(chunk, last), last):
+        constrained = not isinstance(self._decoder, Decoder)
+        samples = self._resample(chunk, last)
+        for segment in self._segments.accept(samples, last, self._sentence_end if constrained else None):
             if segment.audible:
-                self._catch_up(segment)
-                finals.append(list(map(segment.transcript, self._search.nbest())))
-            self._search, self._searched = None, 0
+                finals.append(list(map(segment.transcript, self._search_to(segment.log_probs).nbest())))
+            self._restart()
         if not last and (segment := self._segments.current()).audible:
-            self._catch_up(segment)
+            self._search_to(segment.log_probs)
         self._answered |= bool(finals)
-        if last and not self._answered:
-            return Transcript(rejected=not isinstance(self._decoder, Decoder))
-        return join(finals, self._nbest)
+        return Transcript(rejected=constrained) if last and not self._answered else join(finals, self._nbest)
 
-    def _catch_up(self, segment: Segment) -> None:
+    def _restart(self) -> None:
+        self._search: Any = None
+        self._searched = 0  # frames of the current segment
+        self._endpoint = self._new_endpoint()
+
+    def _search_to(self, log_probs: np.ndarray) -> Any:
+        """The search, once it has taken these first frames of the current segment."""
         self._search = self._search or self._decoder.stream(self._nbest)
-        self._search.accept(segment.log_probs[self._searched :])
-        self._searched = len(segment.log_probs)
+        if len(log_probs) > self._searched:
+            self._search.accept(log_probs[self._searched :])
+            self._searched = len(log_probs)
+        return self._search
+
+    def _sentence_end(
+        self, log_probs: np.ndarray, silent: np.ndarray, samples: Callable[[int, int], np.ndarray]
+    ) -> int | None:
+        return self._endpoint.find(
+            silent, samples, lambda frames: self._search_to(log_probs[:frames]).goes_on()
+        )

@@ -45,3 +45,27 @@ def test_a_faulty_grammar_leaves_the_stream_as_it_was(streaming_model, speak):
 def test_options_that_do_not_go_with_a_grammar(offline_model, options):
     with pytest.raises(UserError):
         Recognizer.load(offline_model, grammar=["ab"], **options)
+
+
+@pytest.mark.parametrize(
+    ("words", "noise", "pause", "expected"),
+    [
+        (("ab", 0.7, "cab"), 0, 0.3, "ab cab"),
+        (("ab", 0.7, "cab"), 0.05, 0.3, "ab cab"),
+        (("cb", 0.4, "cb"), 0, 0.6, "cb cb"),
+    ],
+)
+def test_a_whole_sentence_is_final_sooner(streaming_model, speak, words, noise, pause, expected):
+    stream = Recognizer.load(streaming_model).stream(grammar="#JSGF; public <s> = ab cab | cb+;")
+    audio = speak(*words, pause + 0.1)[0]
+    audio += noise * np.sin(2 * np.pi * 6000 / 16000 * np.arange(len(audio)))  # the model ignores this pitch
+    assert not stream.accept(audio[:-3200])
+    assert stream.accept(audio[-3200:]).text == expected
+
+
+@pytest.mark.parametrize("chunks", [1, 7, 300])
+def test_sentences_do_not_depend_on_the_chunks(streaming_model, speak, chunks):
+    stream = Recognizer.load(streaming_model).stream(grammar=["ab {1}", "cab {2}", "cab cb {3}"])
+    audio = speak("ab", 0.4, "cab", 0.4, "cb", 0.4, "ab", 0.1, "bac", 1.5, "cab", 0.7, "ab", 0.1)[0]
+    results = [*map(stream.accept, np.array_split(audio, chunks)), stream.finish()]
+    assert [tag for each in results for tag in each.tags] == ["1", "3", "2", "1"]

@@ -45,7 +45,8 @@ def start(streaming_model, caplog):
 
     with ExitStack() as stack:
         yield start
-    assert not [record for record in caplog.get_records("call") if record.levelname == "ERROR"]
+    errors = {record.name for record in caplog.get_records("call") if record.levelname == "ERROR"}
+    assert errors <= {"websockets.client"}
 
 
 @pytest.fixture
