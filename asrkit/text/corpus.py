@@ -27,7 +27,7 @@ def normalize_corpus(texts: list[str], rules: str) -> tuple[list[str], list[str]
     if name != "standard":
         return normalized, [f"the normaliser {name} makes no use of the language"] if language.code else []
     spoken = "\n".join(map(without_tags, texts))
-    _refuse_merging(set(spoken.split()), rules)
+    refuse_merging([spoken], rules)
 
     found, result = [find_tags(text) for text in texts], "\n".join(normalized)
     numbers = "write them as words" if language.code else "name the language to have them spelt out"
@@ -55,11 +55,14 @@ def normalize_corpus(texts: list[str], rules: str) -> tuple[list[str], list[str]
     ]
 
 
-def _refuse_merging(written: set[str], rules: str) -> None:
+def refuse_merging(texts: Iterable[str], rules: str, where: str = "") -> None:
     """In Buckwalter, X-SAMPA or Harvard-Kyoto, capitals and symbols are letters.
 
     Few pairs of words really merge in a small sample of such text, so the sign is the shape of its words.
     """
+    if parse_rules(rules)[0] != "standard":
+        return
+    written = {word for text in texts for word in without_tags(text).split()}
     words = sorted({word.lstrip(_OPENING).rstrip(_CLOSING) for word in written} - {""})
     words = [word for word in words if not UNSPACED.search(word) and any(map(str.isalpha, word))]
     with_symbols = [word for word in words if _has_symbol(word)]
@@ -73,7 +76,7 @@ def _refuse_merging(written: set[str], rules: str) -> None:
     if merged or len(with_symbols) > 1 or len(harmed) >= MANY_HARMED:
         example = f", as it would {merged[0][0]:.40} and {merged[0][1]:.40}" if merged else ""
         raise UserError(
-            f"capitals or symbols seem to be letters in {len(harmed):,} of {len(words):,} different words "
+            f"{where}capitals or symbols seem to be letters in {len(harmed):,} of {len(words):,} words "
             f"({_some(harmed)}), so normalising would merge different words{example}; {CURE}"
         )
 

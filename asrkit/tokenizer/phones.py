@@ -69,8 +69,8 @@ class PhoneTokenizer:
         return cached_g2p(self.lexicon)
 
 
-def train_phones(path: Path, texts: Sequence[str], normalizer: str) -> PhoneTokenizer:
-    lexicon = read_lexicon(path, normalizer)
+def train_phones(path: Path, texts: Sequence[str], rules: str) -> PhoneTokenizer:
+    lexicon = read_lexicon(path, rules)
     phones = {phone for options in lexicon.values() for option in options for phone in option.split()}
     if reserved := [phone for phone in sorted(phones) if phone == BLANK or phone.startswith(WORD_START)]:
         raise UserError(f"{path}: the phone {reserved[0]} has a reserved name; rename it")
