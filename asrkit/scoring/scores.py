@@ -138,7 +138,7 @@ def headlines(scores: Scores, remark: str = "") -> list[str]:
 def describe(scores: Scores, limit: int | None = None, remark: str = "") -> str:
     """The text of wer.txt. `limit` cuts each list short."""
     errors, lengths = scores.tally()
-    wrong, total = np.count_nonzero(errors), len(errors)
+    wrong, total = np.count_nonzero(scores.counts.errors), len(errors)
     lines = [*headlines(scores, remark), f"%SER {100 * wrong / total:.2f} [ {wrong} / {total} ]"]
     if speakers := scores.by_speaker()[:limit]:
         lines += ["", f"{scores.label():>7} {'errors':>7} {scores.noun():>10}  speaker, the worst first"]
@@ -146,7 +146,7 @@ def describe(scores: Scores, limit: int | None = None, remark: str = "") -> str:
     for kind, confusions in scores.confusions(limit or 50).items():
         lines += ["", f"{kind}, the commonest first"] if confusions else []
         lines += [f"{count:7}  {' -> '.join(filter(None, pair))}" for pair, count in confusions]
-    for index in scores.worst()[:wrong][:limit]:
+    for index in scores.worst()[: np.count_nonzero(errors)][:limit]:
         columns = [_pad(*pair) if pair[0] != pair[1] else pair for pair in scores.alignment(index)]
         said, heard = (" ".join(side).rstrip() for side in zip(*columns, strict=True))
         lines += ["", f"{scores.ids[index]} [ {errors[index]} / {lengths[index]} ]"]

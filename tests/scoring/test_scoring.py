@@ -12,11 +12,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from asrkit.errors import UserError
-from asrkit.score import score_files
 from asrkit.scoring.bootstrap import bootstrap, central_interval
 from asrkit.scoring.edits import align, count_errors, error_rates
+from asrkit.scoring.from_files import MAX_CHARACTERS, score_files
 from asrkit.scoring.scores import Scores, describe
-from asrkit.scoring.transcripts import MAX_CHARACTERS, read_transcripts, write_trn
+from asrkit.scoring.transcripts import read_transcripts, write_trn
 from asrkit.store.results import read_decode, read_results, save_results, write_decode
 
 sentences = st.lists(st.sampled_from(["a", "b", "ab", "ça", "мир"]), max_size=8).map(" ".join)
@@ -122,6 +122,10 @@ def test_cer_leads_for_mandarin_and_ignores_its_spaces(tmp_path):
     assert describe(scores).startswith("%CER 16.67 [ 1 / 6 ]")
 
 
+def test_a_sentence_is_wrong_whenever_a_word_is(tmp_path):
+    assert "%SER 50.00" in describe(score(tmp_path, "u1 ไป โรงเรียน\nu2 ข้าว\n", "u1 ไป โรง เรียน\nu2 ข้าว\n"))
+
+
 def test_both_formats_and_untidy_text_score_alike(tmp_path):
     ref = "\ufeff;; a comment\r\n<s> IT’S  A\tCAFE\u0301, </s> (no)\r\n\r\n(0123) \r\n"
     assert score(tmp_path, ref, "0123\nno\tit's a\xa0café\n").row["errors"] == 0
@@ -138,7 +142,7 @@ def test_empty_reference_and_missing_hypothesis(tmp_path, caplog):
     [
         ("u1 a\nu1 b\n", "u1 a\n", "ref:2: the id 'u1' comes twice"),
         ("a (u1)\nb (u2)\nc\n", "u1 a\n", "ref:3: no utterance id"),
-        ("{ a / b } (u1)\n", "u1 a\n", "ref:1: alternatives"),
+        ("{ a / { b } (u1)\n", "u1 a\n", "ref:1: braces that do not match"),
         ("u1 a\n", "u2 a\n", "hyp: 1 of its ids are not in"),
         ("", "", "ref: no words"),
         pytest.param("u1 " + "a" * (MAX_CHARACTERS + 1), "", "ref:1: more than", id="long"),
