@@ -10,7 +10,7 @@ from typing import NamedTuple
 from asrkit.errors import UserError
 from asrkit.files import read_lines
 
-MAX_CHARACTERS = 1_000_000
+MAX_CHARACTERS = 500_000
 MAX_DEPTH = 200  # of brackets, repeats and rules within each other
 UNKNOWN_PHRASE = "[unk]"  # how Vosk's lists ask for rejection
 

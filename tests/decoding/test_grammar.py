@@ -173,7 +173,7 @@ def test_a_phrase_list_as_people_save_it(tmp_path):
             "g: too large",
         ),
         ("public <a> = (a | b)* a" + " (a | b)" * 40 + ";", "g: too large"),
-        ("a\n" * 500_001, "g: more than 1,000,000 characters"),
+        ("a\n" * 250_001, "g: more than 500,000 characters"),
     ],
     ids=lambda value: value[:30],
 )
