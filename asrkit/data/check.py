@@ -9,13 +9,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from asrkit.data.cache import SpeechSet
-from asrkit.data.sets import PreparedData, abridge, raise_faults
+from asrkit.data.sets import PreparedData, listed, raise_faults
+from asrkit.data.utterance import MAX_TRAINING_SECONDS
 
 log = logging.getLogger(__name__)
 
-MAX_TRAINING_SECONDS = 60
 MAX_LEFT_OUT = 0.25  # of the training utterances, or of their duration
-MAX_IDS_SHOWN = 20
 MAX_CHARACTERS_SHOWN = 150
 FAST, SLOW, LONG = 3, 5, 10  # outliers, as factors of the set's median
 
@@ -53,7 +52,7 @@ def check_data(prepared: PreparedData, frames_needed: Callable[[str], int]) -> C
     summary += [_shared(name, speech, sets["train"]) for name, speech in sets.items() if name != "train"]
     for reason in dict.fromkeys(unfit.values()):
         ids = [train.utterances[i].id for i in unfit if unfit[i] == reason]
-        summary += _listed("left out of training", reason, ids)
+        summary += listed("left out of training", reason, ids)
     summary += warnings
     for name, speech in sets.items():
         summary += _outliers(name, speech, frames_needed)
@@ -110,7 +109,7 @@ def _leaks(prepared: PreparedData) -> tuple[list[str], list[str]]:
             else:
                 cause = "also in dev, on which choices are made, so its WER is too good; separate the sets"
                 ids = [speech.utterances[i].id for i, _ in _same_audio(speech, other)]
-                warnings += _listed(f"warning: {name}", cause, ids)
+                warnings += listed(f"warning: {name}", cause, ids)
     return faults, warnings
 
 
@@ -164,10 +163,10 @@ def _alphabet(sets: dict[str, SpeechSet]) -> Iterator[str]:
             if name == "train"
             else "not seen in training"
         )
-        yield from _listed(f"warning: {name}", f"characters {cause}", ids)
+        yield from listed(f"warning: {name}", f"characters {cause}", ids)
     if digits := {character for character in alphabet if character.isdecimal()}:
         ids = [u.id for u in sets["train"].utterances if not digits.isdisjoint(u.text)]
-        yield from _listed("warning: train", "digits; numbers are learnt better when spelt as spoken", ids)
+        yield from listed("warning: train", "digits; numbers are learnt better when spelt as spoken", ids)
 
 
 def _shared(name: str, speech: SpeechSet, train: SpeechSet) -> str:
@@ -188,22 +187,16 @@ def _outliers(name: str, speech: SpeechSet, frames_needed: Callable[[str], int])
         f"over {LONG} times the usual length; consider segments": speech.seconds > LONG * length,
     }
     for cause, flags in suspects.items():
-        yield from _listed(
-            f"warning: {name}", cause, [speech.utterances[i].id for i in np.flatnonzero(flags)]
-        )
+        yield from listed(f"warning: {name}", cause, [speech.utterances[i].id for i in np.flatnonzero(flags)])
     mixed = [
         u.id for u, entry in zip(speech.utterances, speech.entries, strict=True) if entry.channels_differ
     ]
-    yield from _listed(f"warning: {name}", "channels with different speech were mixed; name a channel", mixed)
+    yield from listed(f"warning: {name}", "channels with different speech were mixed; name a channel", mixed)
     if name != "train":
         ids = [speech.utterances[i].id for i in _unfit(speech, frames_needed)]
-        yield from _listed(
+        yield from listed(
             f"warning: {name}", "empty, silent, very long or too short; scored as they are", ids
         )
-
-
-def _listed(label: str, cause: str, ids: list[str]) -> list[str]:
-    return [f"{label}: {len(ids):,} ({cause}): {abridge(ids, MAX_IDS_SHOWN, ', ')}"] if ids else []
 
 
 def _speakers(speech: SpeechSet) -> set[str]:

@@ -1,8 +1,10 @@
 """From the data settings to sets of utterances with their features."""
 
 import hashlib
+import logging
 import re
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
@@ -10,17 +12,22 @@ from typing import Any
 
 from asrkit.config import DataConfig, FeatureConfig
 from asrkit.config.keys import as_paths
-from asrkit.data.cache import Recording, SpeechSet, build_set, build_sets, scan_recordings
+from asrkit.data.cache import END_TOLERANCE, Recording, SpeechSet, build_set, build_sets, scan_recordings
 from asrkit.data.corpora import load_corpus
+from asrkit.data.formats.columns import named_columns
+from asrkit.data.formats.records import Reading
 from asrkit.data.formats.sources import read_sources
+from asrkit.data.formats.tiers import tier_patterns
 from asrkit.data.utterance import Utterance
 from asrkit.errors import UserError
-from asrkit.files import cache_dir, write_text
-from asrkit.text.normalizer import normalize
+from asrkit.files import cache_dir, printable, write_text
+from asrkit.text.corpus import normalize_corpus
+
+log = logging.getLogger(__name__)
 
 MIN_SPEAKERS_TO_HOLD_OUT = 20
 MAX_HELD_OUT = 2000  # utterances
-MAX_FAULTS_SHOWN = 100
+MAX_FAULTS_SHOWN, MAX_IDS_SHOWN, MAX_NOTES_SHOWN = 100, 20, 10
 
 
 @dataclass(frozen=True)
@@ -44,15 +51,17 @@ def prepare_data(data: DataConfig, features: FeatureConfig, corpus_dir: Path) ->
     if tests:
         sets = {"train": sets["train"], "dev": sets["dev"]}
     given = {"train": data.train, "dev": data.dev} | tests
-    sets |= {name: _read_set(name, sources, faults) for name, sources in given.items() if sources}
-    sets = {name: _normalized(utterances, data.text_rules) for name, utterances in sets.items()}
+    notes: list[str] = []
+    sets |= _read_sets({name: sources for name, sources in given.items() if sources}, data, faults, notes)
+    sets = {name: _normalized(name, utterances, data.text_rules, notes) for name, utterances in sets.items()}
 
     recordings = scan_recordings(chain(*sets.values()))
+    notes += _cut_short(sets, recordings)
     readable = [r for u in sets["train"] if isinstance(r := recordings[u.audio], Recording)]
     rates = Counter(recording.sample_rate for recording in readable)
     sample_rate = features.sample_rate or (8000 if max(rates, default=0) <= 8000 else 16000)
     recorded = ", ".join(f"{count:,} at {rate} Hz" for rate, count in rates.most_common())
-    notes = [f"audio: modelled at {sample_rate} Hz; of the training utterances, {recorded}"]
+    notes.append(f"audio: modelled at {sample_rate} Hz; of the training utterances, {recorded}")
     if held_out := not sets["dev"]:
         sets["train"], sets["dev"], how = hold_out(sets["train"])
         notes.append(f"no dev set was given, so {how} held out from training")
@@ -64,6 +73,7 @@ def prepare_data(data: DataConfig, features: FeatureConfig, corpus_dir: Path) ->
         built[name], unusable = result
         faults += [f"{'train' if held_out and name == 'dev' else name}: {fault}" for fault in unusable]
     if not any(utterance.text for utterance in built["train"].utterances):
+        _log(notes)
         raise_faults(
             faults or ["train: fewer than two utterances with words; add recordings and transcripts"]
         )
@@ -74,14 +84,17 @@ def prepare_sets(data: DataConfig, features: FeatureConfig) -> dict[str, SpeechS
     """The sets of `data.test`, as new data for a run. A lone path is named after its file or folder."""
     assert features.sample_rate, "a finished run knows its sample rate"
     faults: list[str] = []
+    notes: list[str] = []
     sets = {}
-    for name, paths in _name_sets(data.test, None).items():
-        utterances = _normalized(_read_set(name, paths, faults), data.text_rules)
+    for name, read in _read_sets(_name_sets(data.test, None), data, faults, notes).items():
+        utterances = _normalized(name, read, data.text_rules, notes)
         recordings = scan_recordings(utterances)
+        notes += _cut_short({name: utterances}, recordings)
         sets[name], unusable = build_set(
             utterances, recordings, features.sample_rate, features.bins, "float32"
         )
         faults += [f"{name}: {fault}" for fault in unusable]
+    _log(notes)
     raise_faults(faults)
     return sets
 
@@ -112,27 +125,70 @@ def hold_out(utterances: list[Utterance]) -> tuple[list[Utterance], list[Utteran
 def raise_faults(faults: list[str]) -> None:
     if faults:
         count = f"{len(faults):,} faults in the data:\n  " if len(faults) > 1 else ""
-        raise UserError(count + abridge(faults, MAX_FAULTS_SHOWN, "\n  "))
+        raise UserError(printable(count + abridge(faults, MAX_FAULTS_SHOWN, "\n  ")))
+
+
+def listed(label: str, cause: str, ids: list[str]) -> list[str]:
+    """A line of the check's summary, unless there is nothing to list."""
+    return [printable(f"{label}: {len(ids):,} ({cause}): {abridge(ids, MAX_IDS_SHOWN, ', ')}")] if ids else []
 
 
 def abridge(items: list[str], limit: int, separator: str) -> str:
     """The first items of a list and, if there are more, the name of a file that has them all."""
     if len(items) <= limit:
         return separator.join(items)
-    text = "\n".join(items).encode(errors="replace").decode() + "\n"
+    text = printable("\n".join(items)) + "\n"
     file = cache_dir() / "lists" / f"{_shuffled(text)[:12]}.txt"
     write_text(file, text)
     return separator.join([*items[:limit], f"and {len(items) - limit:,} more, all listed in {file}"])
 
 
-def _read_set(name: str, sources: Any, faults: list[str]) -> list[Utterance]:
-    paths = as_paths(sources)
-    found: list[str] = []
-    utterances = read_sources(paths, found)
-    if not utterances and not found and name != "dev":
-        found.append(f"{', '.join(map(str, paths))}: no utterances; add some, or leave the set out")
-    faults += [f"{name}: {fault}" for fault in found]
-    return utterances
+def _read_sets(
+    given: dict[str, Any], data: DataConfig, faults: list[str], notes: list[str]
+) -> dict[str, list[Utterance]]:
+    # A setting that no file has any use for is a slip, though one set may well have no use for it.
+    unmet = [f"data.columns.{field}" for field in named_columns(data.columns)]
+    unmet += [f"data.tiers.{pattern}" for pattern in tier_patterns(data.tiers)]
+    unmet += ["data.transcript_suffix"] * bool(data.transcript_suffix)
+    sets = {}
+    for name, sources in given.items():
+        paths, reading = as_paths(sources), Reading(data, name if name in ("train", "dev") else "test")
+        sets[name] = read_sources(paths, reading.faults, reading)
+        if not sets[name] and not reading.faults and name != "dev":
+            reading.faults.append(
+                f"{', '.join(map(str, paths))}: no utterances; add some, or leave the set out"
+            )
+        faults += [f"{name}: {fault}" for fault in reading.faults]
+        lines = [
+            printable(f"{name}: {files[0].name}{f' and {len(files) - 1:,} more' * (len(files) > 1)}: {note}")
+            for note, files in reading.notes.items()
+        ]
+        notes += abridge(lines, MAX_NOTES_SHOWN, "\n").splitlines()
+        notes += chain(*(listed(f"warning: {name}", *warning) for warning in reading.warnings.items()))
+        unmet = [setting for setting in unmet if setting not in reading.met]
+    faults += [f"{setting}: matches nothing in the data; correct it, or leave it out" for setting in unmet]
+    return sets
+
+
+def _cut_short(
+    sets: dict[str, list[Utterance]], recordings: dict[str, Recording | UserError]
+) -> Iterator[str]:
+    """A duration may have been meant only to describe its recording."""
+    uses = Counter(utterance.audio for utterance in chain(*sets.values()))
+    for name, utterances in sets.items():
+        alone = ((u, recordings[u.audio]) for u in utterances if not u.start and uses[u.audio] == 1)
+        ids = [
+            u.id
+            for u, r in alone
+            if isinstance(r, Recording) and u.duration and r.seconds > u.duration + END_TOLERANCE
+        ]
+        cause = "the duration cuts the recording short; to read it all, set data.columns='{duration: null}'"
+        yield from listed(f"warning: {name}", cause, ids)
+
+
+def _log(notes: list[str]) -> None:
+    for note in notes:
+        log.info("%s", note)
 
 
 def _name_sets(sources: Any, lone_name: str | None) -> dict[str, Any]:
@@ -153,8 +209,13 @@ def _name_sets(sources: Any, lone_name: str | None) -> dict[str, Any]:
     return {str(name): paths for name, paths in sources.items()}
 
 
-def _normalized(utterances: list[Utterance], normalizer: str) -> list[Utterance]:
-    return [utterance._replace(text=normalize(utterance.text, normalizer)) for utterance in utterances]
+def _normalized(name: str, utterances: list[Utterance], rules: str, notes: list[str]) -> list[Utterance]:
+    try:
+        texts, remarks = normalize_corpus([utterance.text for utterance in utterances], rules)
+    except UserError as error:
+        raise UserError(f"{name}: {error}") from None
+    notes += [f"{name}: {remark}" for remark in remarks if utterances]
+    return [utterance._replace(text=text) for utterance, text in zip(utterances, texts, strict=True)]
 
 
 def _shuffled(name: str) -> str:

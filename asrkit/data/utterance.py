@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+MAX_TRAINING_SECONDS = 60
+
 
 class Utterance(NamedTuple):
     id: str

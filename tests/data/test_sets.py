@@ -12,6 +12,7 @@ import pytest
 import soundfile
 import torch
 
+from asrkit.audio import decoders
 from asrkit.audio.fbank import Fbank
 from asrkit.audio.reading import read_audio
 from asrkit.config import DataConfig, FeatureConfig
@@ -205,6 +206,7 @@ def test_every_planted_fault_is_named_in_one_run(caplog):
         "slow,slow.wav,one": "transcript): slow",
         "rare,b.wav,onë two": "rare (ë)",
     }
+    errors["again,b.wav,two"] = "rows with different text lack a start or an end"
     train = manifest("a", 250, *errors, *warnings)
     soundfile.write("leak.flac", *soundfile.read("a1.wav", dtype="int16"))
     with pytest.raises(UserError, match=f"{len(errors) + 1} faults") as error:
@@ -213,3 +215,76 @@ def test_every_planted_fault_is_named_in_one_run(caplog):
         assert sign in str(error.value)
     for sign in [*warnings.values(), "new (ø)", "alphabet: 6 characters"]:
         assert sign in caplog.text
+
+
+def summary(**settings):
+    data = prepare_data(DataConfig(**settings), FeatureConfig(), Path())
+    return "\n".join(check_data(data, lambda text: 1).summary)
+
+
+@pytest.mark.parametrize(("duration", "fits"), [(1.45, True), (1.55, False)])
+def test_a_segment_may_end_half_a_second_past_its_recording(duration, fits):
+    assert (not prepare(manifest("a", 3, f"late,a0.wav,One two!,,0,{duration}")).faults) == fits
+
+
+def test_segments_of_a_long_mp3_cost_one_decode_for_all_sets(monkeypatch):
+    record("long.mp3", 40)
+    passes, blocks = [], decoders.FFmpeg.blocks
+    monkeypatch.setattr(decoders.FFmpeg, "blocks", lambda *args: passes.append(1) or blocks(*args))
+    data = prepare(manifest("a", 0, *[f"u{i},long.mp3,one,,{i},1" for i in reversed(range(40))]))
+    assert (len(passes), len(data.sets["train"]), len(data.sets["dev"])) == (1, 36, 4)
+    whole, dev = read_audio("long.mp3", 8000), data.sets["dev"]
+    for i, utterance in enumerate(dev.utterances):
+        samples = torch.from_numpy(whole[round(8000 * utterance.start) :][:8000])
+        np.testing.assert_array_equal(dev.features(i), Fbank(8000)(samples).numpy())
+
+
+def test_the_check_says_what_was_used_ignored_mixed_and_dropped():
+    manifest("a", 4)
+    sides = np.random.default_rng(0).normal(0, 0.1, (16000, 2)) * np.eye(2).repeat(8000, 0)
+    soundfile.write("call.wav", sides, 8000)
+    rows = ["File,Words,Mood,duration", "call.wav,one [noise],,", "a0.wav,one,,0.3", "a1.wav,one,,"]
+    Path("m.csv").write_text("\n".join(rows))
+    for _ in range(2):  # the second time from the cache
+        text = summary(train="m.csv", dev=manifest("d", 1), columns={"text": "Words"})
+        assert "m.csv: columns used: audio = File, text = Words, duration = duration; ignored: Mood" in text
+        assert "different speech were mixed; name a channel): call\n" in text + "\n"
+        assert "{duration: null}'): a0\n" in text
+        assert "train: 1 noise tag(s)" in text
+
+
+@pytest.mark.parametrize(
+    ("setting", "message"),
+    [
+        ({"columns": {"speaker": "Whoo"}}, "data.columns.speaker: matches nothing"),
+        ({"columns": {"voice": "Who"}}, "no field is called voice"),
+        ({"columns": "audio"}, "must pair fields with columns"),
+        ({"tiers": ["Ann"]}, "data.tiers.Ann: matches nothing"),
+        ({"transcript_suffix": ".mb"}, "data.transcript_suffix: matches nothing"),
+    ],
+)
+def test_a_setting_that_matches_nothing_is_an_error(setting, message):
+    with pytest.raises(UserError, match=message):
+        summary(train=manifest("a", 3), **setting)
+
+
+def test_one_table_with_a_split_column_gives_all_three_sets():
+    manifest("a", 5)
+    splits = ["train", "Train", "validation", "test", "test"]
+    Path("m.csv").write_text(
+        "audio,text,split\n" + "\n".join(f"a{i}.wav,one,{s}" for i, s in enumerate(splits))
+    )
+    ids = {name: [u.id for u in s.utterances] for name, s in check("m.csv", "m.csv", "m.csv").sets.items()}
+    assert ids == {"train": ["a0", "a1"], "dev": ["a2"], "test": ["a3", "a4"]}
+
+
+def test_a_folder_with_awkward_names_and_strays_passes_and_names_them():
+    Path("f").mkdir()
+    for name in ("caf\udce9", "x" * 245, "plain", "stray\udce9"):
+        record(f"{len(name)}.wav")
+        Path(f"{len(name)}.wav").rename(f"f/{name}.wav")
+        Path(f"f/{name.replace('stray', 'orphan')}.txt").write_text("one")
+    text = summary(train="f")
+    assert r"f/stray\xe9.wav" in text and r"f/orphan\xe9.txt" in text
+    sets = prepare_sets(DataConfig(test="f"), FeatureConfig(8000))
+    assert [u.id for u in sets["f"].utterances] == [r"caf\xe9", "plain", "x" * 245]

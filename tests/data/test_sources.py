@@ -105,6 +105,8 @@ def test_any_json_gives_utterances_or_faults(tmp_path_factory, records, fields):
 
 def test_common_voice_with_unbalanced_quotes(tmp_path):
     (tmp_path / "clips").mkdir()
+    for number in "123":
+        (tmp_path / f"clips/{number}.mp3").touch()
     table = "client_id\tpath\tsentence_id\tsentence\n"
     table += 'c1\t1.mp3\tf\t"He said\nc2\t2.mp3\te\tNo."\nc1\t3.mp3\td\t"A" b\n'
     assert read(tmp_path, "train.tsv", table) == (
@@ -122,12 +124,31 @@ def test_common_voice_with_unbalanced_quotes(tmp_path):
     [
         ("m.csv", "audio,text\na.wav,é\n".encode("cp1252"), "m.csv:2: not UTF-8"),
         ("m.csv", "audio,text\n".encode("utf-16"), "m.csv: not UTF-8"),
-        ("m.csv", "a.wav,hello\n", "m.csv: no header"),
+        ("m.csv", "a.wav,hello\n", "m.csv: no known header"),
         ("m.csv", "audio,text\na.wav,hello, world\n", "m.csv:2: more cells"),
         ("m.csv", 'audio,text\na.wav,"one\nb.wav,two"\n', "m.csv:2: a quote here swallows"),
         ("m.csv", 'audio,text\na.wav,"one\nb.wav,two\n', "m.csv:2: unexpected end"),
         ("m.csv", "audio,text,start,end\na.wav,a,2,1\n", "m.csv:2: a.wav does not end after"),
         ("m.csv", "audio,text,start\n\na.wav,a,nan\n", "m.csv:3: 'nan' is not a time"),
+        (
+            "m.csv",
+            "audio,text,start,bis\na.wav,a,1,2\n",
+            "m.csv:2: a column for the start but none for the end",
+        ),
+        (
+            "m.csv",
+            "audio,text,von,end\na.wav,a,1,2\n",
+            "m.csv:2: a column for the end but none for the start",
+        ),
+        ("m.csv", "audio,text,start,end\na.wav,a,,2\n", "m.csv:2: a start or an end without the other"),
+        ("m.csv", 'audio,text,start_ms,end_ms\na.wav,a,0,"1,780"\n', "m.csv:2: '1,780' is not a plain count"),
+        ("m.csv", "audio,text,start,end\na.wav,a,0,0:00:01:12\n", "m.csv:2: '0:00:01:12' is not a time"),
+        (
+            "m.csv",
+            "id,audio,text\n1,a.wav,a\n2,a.wav,b\n3,a.wav,c\n",
+            "m.csv: 3 rows with different text lack",
+        ),
+        ("m.csv", "audio,text,split\na.wav,a,test\n", "m.csv: every utterance is marked as dev or test"),
         ("m.csv", "id,audio,text\nx,a.wav,a\nx,b.wav,b\n", "the id x is a duplicate"),
         ("m.jsonl", '{"audio": "a.wav"}\n', "m.jsonl:1: no text"),
         ("m.jsonl", '\n{"audio": "a.wav",\n', "m.jsonl:2: not JSON"),
@@ -158,9 +179,9 @@ def test_folder_with_transcripts_or_metadata(tmp_path):
         (tmp_path / name).touch()
     (tmp_path / "a.1.txt").write_bytes(b"\xef\xbb\xbfone\r\n\r\ntwo\r\n")
     (tmp_path / "b.lab").write_text("three")
-    utterances, (fault,) = read(tmp_path, ".")
+    utterances, faults = read(tmp_path, ".")
     assert [u[:3] for u in utterances] == [("a.1", "a.1.wav", "one two"), ("b", "b.FLAC", "three")]
-    assert fault.startswith("c.wav: no transcript")
+    assert not faults
     (tmp_path / "metadata.csv").write_text("file_name,transcription\nc.wav,four\n")
     assert read(tmp_path, ".") == ([Utterance("c", "c.wav", "four", "c")], [])
 
@@ -189,9 +210,31 @@ def test_kaldi_folder(tmp_path):
         ('sox "/a b.mp3" -t wav -r 16k -b 16 -c 1 - |', ("/a b.mp3", None)),
         ("../tools/sph2pipe -f wav -p -c 2 /a.sph |", ("/a.sph", 1)),
         ("sox /a.wav -t wav - speed 0.9 |", None),
-        ("sox -r 8000 /a.wav -t wav - |", None),
+        ("sox /a.wav -t wav - trim 1 2 |", None),
+        ("sox --vol 2 /a.wav -t wav - |", None),
+        ("sox -m /a.wav /b.wav -t wav - |", None),
+        ("sox -t raw -r 16k /a.raw -t wav - |", None),
+        ("sph2pipe -f wav -t 1:2 /a.sph |", None),
+        ("ffmpeg -ss 3 -i /a.m4a -f wav - |", None),
+        ("ffmpeg -i /a.m4a -af atempo=1.1 -f wav - |", None),
+        ("cat /a.wav /b.wav |", None),
+        ("cat /a.wav || touch MARK |", None),
+        ("cat /a.wav | cat /b.wav |", None),
+        ("cat /a.wav > MARK |", None),
+        ("cat '/a.wav |", None),
+        ("|", None),
         ("flac -cds --skip=100 /a.flac |", None),
-        ("flac -cds /a.flac | sox - -t wav - |", None),
+        ("flac -cds /a.flac | sox - -b 16 -t wav -r 16000 - remix 2 |", ("/a.flac", 1)),
+        ("sph2pipe -f wav -c 2 /a.sph | sox -t wav - -r 16000 -t wav - remix 1 |", ("/a.sph", 1)),
+        ("sox -c 1 -t wavpcm -s /a.wav -r 8000 -t wavpcm - |", ("/a.wav", None)),
+        ("sox /a\\ b.wav -r 8000 -c 1 -t wav - downsample|", ("/a b.wav", None)),
+        ("sox -V1 /a.ogg --type=wav - rate -v 16k channels 1 2>/dev/null |", ("/a.ogg", None)),
+        ("ffmpeg -v 8 -i /a.m4a -f wav -acodec pcm_s16le -|", ("/a.m4a", None)),
+        ("ffmpeg -nostdin -i '/a|b.mp4' -vn -af 'pan=mono|c0=c1' -ar 16000 -f wav pipe:1 |", ("/a|b.mp4", 1)),
+        ("ffmpeg -i /a.mp3 -map_channel 0.0.1 -f wav - |", ("/a.mp3", 1)),
+        ("mpg123 -q -w - /a.mp3 |", ("/a.mp3", None)),
+        ("opusdec --rate 16000 --force-wav /a.opus - |", ("/a.opus", None)),
+        ("cat /a.wav |", ("/a.wav", None)),
         ("flac -cds /a.flac; touch MARK |", None),
         ('flac -cds "$(touch MARK)" |', None),
         ("touch MARK |", None),

@@ -2,13 +2,17 @@
 
 import json
 import math
-import os.path
+import os
 import re
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import Path
 from typing import Any, TypeVar
 
+from asrkit.config import DataConfig
 from asrkit.data.utterance import Utterance
 from asrkit.errors import UserError
 from asrkit.files import read_lines
@@ -18,6 +22,30 @@ Result = TypeVar("Result")
 
 MAX_TIME = 1e7  # in seconds
 MAX_TRANSCRIPT_CHARACTERS = 100_000
+CLOCK = re.compile(r"(?:(\d{1,4}):)?(\d{1,5}):([0-5]?\d(?:\.\d*)?)")
+SIDES = {"a": "0", "b": "1", "left": "0", "right": "1"}
+
+
+@dataclass
+class Reading:
+    """How one set is to be read, and what its readers have to tell the user."""
+
+    data: DataConfig = field(default_factory=DataConfig)
+    role: str = "train"  # or dev or test: the part that is taken from a corpus with a split of its own
+    faults: list[str] = field(default_factory=list)
+    notes: dict[str, list[Path]] = field(default_factory=lambda: defaultdict(list))  # with their files
+    warnings: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))  # with what they name
+    met: set[str] = field(default_factory=set)  # the names in data.columns and data.tiers that a file has
+
+    @contextmanager
+    def gathering(self, path: Path) -> Iterator[None]:
+        """Turn a file's error into a fault, so that the other files are still read."""
+        try:
+            yield
+        except UserError as error:
+            self.faults.append(str(error))
+        except OSError as error:
+            self.faults.append(f"{error.filename or path}: {error.strerror}; correct the path")
 
 
 def convert_each(
@@ -34,7 +62,6 @@ def convert_each(
 
 
 def make_utterance(
-    folder: str,
     audio: Any,
     text: Any,
     id: Any = None,
@@ -44,7 +71,7 @@ def make_utterance(
     end: Any = None,
     channel: Any = None,
 ) -> Utterance:
-    """An utterance from fields as a file spells them. An id or speaker that is not given is empty."""
+    """An utterance from fields as a file spells them. Its audio is a name, and has yet to be found."""
     id, speaker = id or "", speaker or ""
     if not audio or not isinstance(audio, str) or "\0" in audio:
         raise UserError(f"no audio{id and f' for {id}'}; give the path of a file")
@@ -55,66 +82,71 @@ def make_utterance(
             f"a transcript of over {MAX_TRANSCRIPT_CHARACTERS:,} characters; cut it into segments"
         )
     try:
-        "".join((audio, text, id, speaker)).encode()
+        "".join((text, id, speaker)).encode()
+        os.fsencode(audio)
     except (TypeError, UnicodeEncodeError):
         raise UserError(f"the id, speaker, path or text of {audio!a} is not valid text; retype it") from None
     start = 0.0 if start in (None, "") else parse_seconds(start)
     duration = None if duration in (None, "") else parse_seconds(duration)
-    if end not in (None, ""):
+    if end not in (None, "", "-1", "-1.0"):  # -1 is Kaldi's name for the end of the recording
         span = parse_seconds(end) - start
         if duration is not None and abs(duration - span) > 0.1:
             raise UserError(f"the duration of {id or audio} is not its end less its start; keep one of them")
         duration = span
     if duration is not None and duration <= 0:
         raise UserError(f"{id or audio} does not end after it starts; correct its times")
-    if channel not in (None, "") and not (str(channel).isdecimal() and len(str(channel)) < 5):
-        raise UserError(f"channel {channel!r} of {id or audio}; give a number, counted from 0")
-    id, speaker, audio = id.strip(), speaker.strip(), audio.replace("\\", "/")  # as Windows writes paths
-    audio = audio if audio[0] == "/" else f"{folder}/{audio}"
-    return Utterance(
-        id, audio, text, speaker, start, duration, None if channel in (None, "") else int(channel)
-    )
+    if channel not in (None, ""):
+        if not re.fullmatch(r"\d{1,4}", number := SIDES.get(str(channel).lower(), str(channel))):
+            raise UserError(f"channel {channel!r} of {id or audio}; give a number, counted from 0")
+        return Utterance(id.strip(), audio, text, speaker.strip(), start, duration, int(number))
+    return Utterance(id.strip(), audio, text, speaker.strip(), start, duration)
 
 
 def parse_seconds(value: Any) -> float:
+    """Seconds, or a time on a clock.
+
+    >>> parse_seconds("12,5"), parse_seconds("1:02.5"), parse_seconds("01:00:02,500")
+    (12.5, 62.5, 3602.5)
+    """
+    written = str(value).replace(",", ".")
     try:
-        seconds = float(str(value).replace(",", "."))
+        seconds = float(written.removesuffix("s"))
     except ValueError:
-        seconds = math.nan
+        clock = CLOCK.fullmatch(written.strip())
+        seconds = 3600 * int(clock[1] or 0) + 60 * int(clock[2]) + float(clock[3]) if clock else math.nan
     if not 0 <= seconds < MAX_TIME:
-        raise UserError(f"{value!r} is not a time; give seconds from 0 up, such as 12.5")
+        raise UserError(f"{value!r:.80} is not a time; give seconds from 0 up, such as 12.5 or 0:00:12.5")
     return seconds
 
 
 def read_json(path: Path, faults: list[str]) -> Iterator[tuple[int, dict[str, Any]]]:
-    """The objects of JSON Lines by line, or of one JSON array by position. Numbers stay as they are spelt."""
+    """The objects of JSON Lines by line, or of one JSON document by position. Numbers stay as spelt."""
     decode = json.JSONDecoder(parse_int=str, parse_float=str).decode
     lines, first = read_lines(path), True
     for number, line in enumerate(lines, 1):
         if line.isspace():
             continue
-        array, first = first and re.match(r"\s*\[\s*([]{]|$)", line), False
+        whole, first = first and re.match(r"\s*\[\s*([]{]|$)|.*[\[{]\s*$", line), False
         try:
-            records = decode("".join(chain([line], lines))) if array else [decode(line.rstrip())]
+            records = _records(decode("".join(chain([line], lines)) if whole else line.rstrip()))
         except (json.JSONDecodeError, RecursionError) as error:
             number += getattr(error, "lineno", 1) - 1
             cause = getattr(error, "msg", "nested too deeply")
             faults.append(f"{path}:{number}: not JSON ({cause}); write one object a line")
             continue
-        for position, record in enumerate(records, 1 if array else number):
+        for position, record in enumerate(records, 1 if whole else number):
             if isinstance(record, dict):
                 yield position, record
             else:
                 faults.append(f'{path}:{position}: not an object; write {{"audio": ..., "text": ...}}')
 
 
-def recipe_locator(folder: Path) -> Callable[[str], str]:
-    """Find files that Kaldi and Lhotse name relative to where a recipe ran: in `folder`, here, or above."""
-    bases = list(dict.fromkeys(map(str, [folder, Path.cwd(), *folder.parents])))
-
-    def locate(name: str) -> str:
-        if name.startswith("/"):
-            return name
-        return next(filter(os.path.exists, (f"{base}/{name}" for base in bases)), f"{folder}/{name}")
-
-    return locate
+def _records(value: Any) -> list:
+    """A list's items, also under a lone key; SpeechBrain's objects by id; or else the value itself."""
+    if not isinstance(value, dict):
+        return value if isinstance(value, list) else [value]
+    if len(value) == 1 and isinstance(items := next(iter(value.values())), list):
+        return items
+    if value and all(isinstance(item, dict) for item in value.values()):
+        return [{"id": id} | item for id, item in value.items()]
+    return [value]

@@ -1,34 +1,31 @@
 """From the paths that a user gives to utterances, whatever the format."""
 
 import os.path
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable
-from itertools import chain
+from dataclasses import replace
 from pathlib import Path
 
-from asrkit.audio.reading import AUDIO_SUFFIXES, find_audio
+from asrkit.audio.reading import AUDIO_SUFFIXES
+from asrkit.data.formats.annotations import ANNOTATION_SUFFIXES, read_annotations
+from asrkit.data.formats.folders import METADATA, read_folder
 from asrkit.data.formats.kaldi import read_kaldi
-from asrkit.data.formats.lhotse import is_lhotse, read_lhotse
-from asrkit.data.formats.manifests import read_objects, read_table
-from asrkit.data.formats.records import make_utterance, read_json
+from asrkit.data.formats.manifests import read_manifest
+from asrkit.data.formats.records import Reading
 from asrkit.data.utterance import Utterance
 from asrkit.errors import UserError
-from asrkit.files import read_lines
+from asrkit.files import plain_suffix, printable
 
-JSON_SUFFIXES = {".json", ".jsonl", ".ndjson"}
-TRANSCRIPT_SUFFIXES = (".txt", ".lab", ".TXT", ".LAB")
+MAX_TEXTS_FOR_ONE_SPAN = 2  # two transcribers may both be listed; more rows have lost their times
 
 
-def read_sources(paths: Iterable[Path], faults: list[str]) -> list[Utterance]:
+def read_sources(paths: Iterable[Path], faults: list[str], reading: Reading | None = None) -> list[Utterance]:
     """The utterances of one set, each with an id of its own. What cannot be read is added to `faults`."""
+    reading = replace(reading or Reading(), faults=faults)
     utterances: list[Utterance] = []
     for path in dict.fromkeys(_manifest(path.absolute()) for path in paths):
-        try:
-            utterances += _read(path, faults)
-        except UserError as error:
-            faults.append(str(error))
-        except OSError as error:
-            faults.append(f"{error.filename or path}: {error.strerror}; correct the path")
+        with reading.gathering(path):
+            utterances += _with_times(path, _read(path, reading), reading)
     unique: dict[str, Utterance] = {}
     for utterance in _named(utterances):
         if (first := unique.setdefault(utterance.id, utterance)) is not utterance:
@@ -38,58 +35,43 @@ def read_sources(paths: Iterable[Path], faults: list[str]) -> list[Utterance]:
 
 
 def _manifest(path: Path) -> Path:
-    """The file or folder to read, when the user names its folder or another part of it."""
-    if path.is_dir() and not (path / "wav.scp").exists():
-        for pattern in (
-            "metadata.csv",
-            "metadata.tsv",
-            "metadata.jsonl",
-            "*cuts*.json*",
-            "*supervisions*.json*",
-        ):
+    """The Kaldi folder or Lhotse file to read, when the user names another part of the corpus."""
+    if os.path.isdir(path) and not any((path / name).exists() for name in ("wav.scp", *METADATA)):  # noqa: PTH112
+        for pattern in ("*cuts*.json*", "*supervisions*.json*"):
             if found := list(path.glob(pattern)):
                 return found[0] if len(found) == 1 else path
     if path.name == "wav.scp":
         return path.parent
     supervisions = path.parent / path.name.replace("recordings", "supervisions")
-    return supervisions if supervisions.is_file() else path
+    return supervisions if os.path.isfile(supervisions) else path  # noqa: PTH113
 
 
-def _read(path: Path, faults: list[str]) -> list[Utterance]:
+def _read(path: Path, reading: Reading) -> list[Utterance]:
     if path.is_dir():
-        return read_kaldi(path, faults) if (path / "wav.scp").exists() else _read_folder(path, faults)
-    if path.suffix.lower() in AUDIO_SUFFIXES | {".xlsx", ".xls", ".ods", ".parquet", ".zip"}:
+        return (read_kaldi if (path / "wav.scp").exists() else read_folder)(path, reading)
+    if path.suffix.lower() in AUDIO_SUFFIXES | {".xlsx", ".xls", ".ods", ".parquet", ".arrow", ".zip"}:
         raise UserError(f"{path}: not a manifest; give a CSV, TSV or JSON Lines file, or a folder")
-    if Path(path.name.lower().removesuffix(".gz")).suffix not in JSON_SUFFIXES:
-        return read_table(path, faults)
-    records = read_json(path, faults)
-    if (first := next(records, None)) is None:
-        return []
-    return (read_lhotse if is_lhotse(first[1]) else read_objects)(path, chain([first], records), faults)
+    return (read_annotations if plain_suffix(path) in ANNOTATION_SUFFIXES else read_manifest)(path, reading)
 
 
-def _read_folder(folder: Path, faults: list[str]) -> list[Utterance]:
-    """Recordings with a transcript beside each."""
-    transcripts = {
-        audio: next(filter(Path.is_file, map(audio.with_suffix, TRANSCRIPT_SUFFIXES)), None)
-        for audio in find_audio(folder)
+def _with_times(path: Path, utterances: list[Utterance], reading: Reading) -> list[Utterance]:
+    """Refuse many transcripts that all start where their recording does, or all run to its end."""
+    uses, texts = Counter(utterance.audio for utterance in utterances), defaultdict(set)
+    for u in utterances:
+        if uses[u.audio] > 1:
+            for edge in ["start"] * (not u.start) + ["end"] * (u.duration is None):
+                texts[u.audio, u.channel, edge].add(u.text)
+    counts = {
+        audio: len(found) for (audio, *_), found in sorted(texts.items(), key=lambda item: len(item[1]))
     }
-    if not any(transcripts.values()):
-        names = sorted(p.name for p in folder.iterdir() if {".csv", ".tsv", *JSON_SUFFIXES} & {*p.suffixes})
-        cure = (
-            f"name one of its manifests ({', '.join(names[:10])})" if names else "add them, or a metadata.csv"
-        )
-        raise UserError(f"{folder}: no recordings with a .txt or .lab transcript beside them; {cure}")
-    utterances = []
-    for audio, transcript in transcripts.items():
-        try:
-            if transcript is None:
-                raise UserError(f"{audio}: no transcript; write {audio.stem}.txt beside it, or move it away")
-            utterances.append(
-                make_utterance("", str(audio), " ".join("".join(read_lines(transcript)).split()))
+    for audio, count in counts.items():
+        if count > MAX_TEXTS_FOR_ONE_SPAN:
+            reading.faults.append(
+                f"{path}: {count:,} rows with different text lack a start or an end in {audio}; add their"
+                " times, or name those columns, as in data.columns='{start: From, end: Until}'"
             )
-        except (UserError, OSError) as error:
-            faults.append(str(error))
+        elif count > 1:
+            reading.warnings["two transcripts lack a start or an end in one recording"].append(audio)
     return utterances
 
 
@@ -99,11 +81,14 @@ def _named(utterances: list[Utterance]) -> Iterable[Utterance]:
     stems = {audio: audio.rpartition("/")[2].rsplit(".", 1)[0] for audio in uses}
     if len(set(stems.values())) < len(stems):
         folders = {audio: audio[: audio.rindex("/") + 1] for audio in stems}
-        root = len(os.path.commonpath(list({*folders.values()})).rstrip("/")) + 1
+        root = len(os.path.commonpath([f"/{folder}" for folder in {*folders.values()}]).rstrip("/")) + 1
         stems = {audio: folders[audio][root:] + stem for audio, stem in stems.items()}
+    first_speakers: dict[str, str] = {}
     for id, audio, text, speaker, start, duration, channel in utterances:
         if not id:
-            id = stems[audio]
+            id = printable(stems[audio])
             if uses[audio] > 1:
                 id += f"-{round(1000 * start):08d}" + ("" if channel is None else f"-{channel}")
+                if first_speakers.setdefault(id, speaker) != speaker:  # two began at once
+                    id += f"-{speaker}"
         yield Utterance(id, audio, text, speaker or id, start, duration, channel)
