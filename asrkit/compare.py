@@ -13,6 +13,9 @@ def main() -> None:
     parser.add_argument(
         "--set", dest="set_name", metavar="NAME", help="default: test; choose settings on dev"
     )
+    parser.add_argument(
+        "--select", metavar="KEY", help="show each arm at its best value of KEY on dev, as in dropout.p"
+    )
     parser.add_argument("--decoder", metavar="NAME", help="default: beam, if every run has it")
     parser.add_argument(
         "--metric", choices=["wer", "cer"], help="default: wer, or cer for text without spaces"

@@ -14,6 +14,7 @@ def main() -> None:
     parser.add_argument("overrides", nargs="*")
     parser.add_argument("--multirun", "-m", action="store_true")
     parser.add_argument("--config-dir", "-cd")
+    parser.add_argument("--select")
     arguments, hydra_flags = parser.parse_known_intermixed_args()
     with cli.command():
         if hydra_flags:  # --help, --cfg and the like: Hydra answers, and nothing runs
@@ -22,9 +23,12 @@ def main() -> None:
             return
         from asrkit.pipeline.run import Run
 
-        (Run.sweep if arguments.multirun else Run.train)(
-            *arguments.overrides, config_dir=arguments.config_dir
-        )
+        if arguments.multirun:
+            Run.sweep(*arguments.overrides, config_dir=arguments.config_dir, select=arguments.select)
+        elif arguments.select:
+            sys.exit("error: --select chooses among the runs of a sweep; add -m and several values")
+        else:
+            Run.train(*arguments.overrides, config_dir=arguments.config_dir)
 
 
 if __name__ == "__main__":

@@ -44,11 +44,14 @@ class Run:
         return cls(job.config.run_dir or "")
 
     @classmethod
-    def sweep(cls, *overrides: str, config_dir: str | None = None) -> list["Run"]:
-        """`asrkit train -m`: a run for each combination of the values, and then their comparison."""
+    def sweep(cls, *overrides: str, config_dir: str | None = None, select: str | None = None) -> list["Run"]:
+        """`asrkit train -m`: a run for each combination of the values, and then their comparison.
+
+        With `select`, that shows each arm at the value of this key that is best on dev.
+        """
         from asrkit.pipeline.sweep import sweep
 
-        sweep(jobs := _plan(overrides, config_dir, sweep=True), overrides, config_dir)
+        sweep(jobs := _plan(overrides, config_dir, sweep=True), overrides, config_dir, select)
         return [cls(job.config.run_dir or "") for job in jobs]
 
     @staticmethod

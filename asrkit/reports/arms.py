@@ -6,18 +6,36 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
-from asrkit.config import LMConfig
+from asrkit.config import Config, LMConfig
 from asrkit.config.identity import PATH_KEYS, SEARCH, effective_settings
+from asrkit.config.keys import flatten, values_of
 from asrkit.errors import UserError
 from asrkit.reports.folder import RunView
+
+LAYER, LAYER_SOURCE = "model.layer._target_", "model.layer._source_"
+# How presets and keys read in print, where dropping the group and the underscores is not enough.
+PHRASES = {
+    "dropout.p": "p = {}",
+    "optim.lr": "learning rate {}",
+    "lm.order": "{}-gram LM",
+    "optim.name": "{}",
+}
+PHRASES |= {"augment.name": "{} augmentation", "tokenizer.name": "{} units", "lm.name": "{} LM"}
+PHRASES |= {"model.layers": "{} layers", "model.cell_dim": "{} cells", "trainer.epochs": "{} epochs"}
+PHRASES |= {LAYER: "{} layer", LAYER_SOURCE: "version {:.8}"}
+WORDS = {"none": "no", "kaldi": "Kaldi's", "adamw": "AdamW", "muon": "Muon", "rmsprop": "RMSprop"}
+WORDS |= {"specaugment": "SpecAugment", "char": "character", "phones": "phone", "ngram": "n-gram"}
+WORDS |= {name: name.upper() for name in ("blstmp", "lstm", "gru", "rnn", "bpe")}
 
 
 @dataclass
 class Arm:
     settings: dict[str, str]  # spelt as in an override, without those that are unset or have no effect
     runs: dict[int, RunView] = field(default_factory=dict)  # by seed
-    name: str = ""
+    name: str = ""  # its label, or the overrides that set it apart
+    title: str = ""  # the same in words, for print
 
 
 def group_runs(runs: Sequence[RunView], decode: tuple[str, str]) -> list[Arm]:
@@ -46,8 +64,15 @@ def varying_keys(arms: Sequence[Arm]) -> list[str]:
 def choose_baseline(arms: Sequence[Arm], wanted: str | None) -> Arm:
     """By name, by enough of its settings, or by a run's folder; otherwise the plainest without dropout."""
     if wanted is None:
-        return min(arms, key=lambda arm: (arm.settings.get("dropout.name") != "none", arm.name.count("=")))
-    matches = [arm for arm in arms if arm.name == wanted] or [
+        return min(
+            arms,
+            key=lambda arm: (
+                arm.settings.get("dropout.name") != "none",
+                "label" in arm.settings,
+                arm.name.count("="),
+            ),
+        )
+    matches = [arm for arm in arms if wanted in (arm.name, arm.title)] or [
         arm
         for arm in arms
         if set(wanted.split()) <= {_override(*setting) for setting in arm.settings.items()}
@@ -69,9 +94,12 @@ def _settings(run: RunView, decode: tuple[str, str]) -> tuple[dict[str, str], di
         search = run.folder.search(row)
         config = replace(config, lm=search.lm or LMConfig(text=search.description), decoder=search.asked)
         contents |= {"lm.text": search.lm_digest, "lm.arpa": search.lm_digest}
+    values: dict[str, Any] = {}
+    for key, value in effective_settings(config).items():
+        values |= {key: value} if key in PATH_KEYS else flatten({key: value})
     settings = {
-        key: value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, separators=(",", ":"))
-        for key, value in effective_settings(config).items()
+        key: _spell(value)
+        for key, value in values.items()
         if key not in ("seed", "data.test") and not (decode[1] == "greedy" and key.startswith(SEARCH))
     }
     return settings, {key: digest for key, digest in contents.items() if digest and key in PATH_KEYS}
@@ -97,21 +125,63 @@ def _shorten_paths(arms: Sequence[Arm]) -> None:
 
 
 def _name(arms: Sequence[Arm]) -> None:
-    varying = varying_keys(arms)
     # A preset's name explains its keys, unless they were overridden. A rate is always worth stating.
     commands = " ".join(str(run.info.get("command")) for arm in arms for run in arm.runs.values())
     stated = {*re.findall(r"(\w+\.[\w.]+)=", commands), "dropout.p"}
     for arm in arms:
-        parts = []
-        for key in varying:
-            preset = key.split(".")[0] + ".name"
-            siblings = [other for other in arms if other.settings.get(preset) == arm.settings.get(preset)]
-            values = {other.settings.get(key) for other in arms} - {None}
-            unexplained = any(other.settings.get(key) != arm.settings.get(key) for other in siblings)
-            if key in arm.settings and (key == preset or unexplained or (key in stated and len(values) > 1)):
-                parts.append(_override(key, arm.settings[key]))
-        arm.name = " ".join(parts) or ("default" if varying else "all runs")
+        label = arm.settings.get("label")
+        alike = [other for other in arms if other.settings.get("label") == label]
+        keys = _telling_keys(arm, alike, alike if label else arms, stated)
+        unnamed = "default" if len(arms) > 1 else "all runs"
+        parts = [_override(key, arm.settings[key]) for key in keys]
+        arm.name = " ".join([label, *parts] if label else parts) or unnamed
+        phrases = [_phrase(key, arm.settings[key]) for key in keys]
+        title = ", ".join([label, *phrases] if label else phrases) or unnamed
+        arm.title = title if label or title.startswith("p =") else title[0].upper() + title[1:]
+    titles = [arm.title for arm in arms]
+    for arm in arms:
+        if titles.count(arm.title) > 1:
+            arm.title = arm.name
+
+
+def _telling_keys(arm: Arm, alike: Sequence[Arm], rivals: Sequence[Arm], stated: set[str]) -> list[str]:
+    """Those that set an arm apart from the arms with its label, and the presets that vary among `rivals`."""
+    keys, defaults = [], {key: _spell(value) for key, value in values_of(Config()).items()}
+    same_layer = [other for other in alike if other.settings.get(LAYER) == arm.settings.get(LAYER)]
+    for key in varying_keys(rivals):
+        preset = key.split(".")[0] + ".name"
+        siblings = [other for other in alike if other.settings.get(preset) == arm.settings.get(preset)]
+        values = {other.settings.get(key) for other in alike} - {None}
+        unexplained = any(other.settings.get(key) != arm.settings.get(key) for other in siblings)
+        # A default that merely has no effect elsewhere says nothing, and nor does a layer's only version.
+        if len(values) == 1 and key not in (preset, *stated) and arm.settings.get(key) == defaults.get(key):
+            continue
+        if key == LAYER_SOURCE and all(
+            other.settings.get(key) == arm.settings.get(key) for other in same_layer
+        ):
+            continue
+        if key in arm.settings and (key == preset or unexplained or (key in stated and len(values) > 1)):
+            keys.append(key)
+    return keys
+
+
+def _spell(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, separators=(",", ":"))
 
 
 def _override(key: str, value: str) -> str:
     return f"{key.removesuffix('.name')}={value}"
+
+
+def _phrase(key: str, value: str) -> str:
+    """
+    >>> _phrase("dropout.name", "per_frame"), _phrase("optim.weight_decay", "0.0")
+    ('per-frame dropout', 'weight decay 0')
+    """
+    group, _, rest = key.partition(".")
+    if rest == "name":
+        return PHRASES.get(key, "{} " + group).format(WORDS.get(value, value.replace("_", "-")))
+    words = re.sub("[._]+", " ", rest if group in ("model", "optim", "trainer") else key).strip()
+    if value in ("true", "false"):
+        return f"{words} {'on' if value == 'true' else 'off'}"
+    return PHRASES.get(key, words + " {}").format(value.removesuffix(".0"))

@@ -13,7 +13,8 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import PercentFormatter
 
 from asrkit.reports.folder import RunView
-from asrkit.reports.tables import Summary, signed
+from asrkit.reports.notes import Summary
+from asrkit.reports.tables import signed
 
 INK = "#1c2430"
 COLOURS = ("#8a94a3", "#2f7fe0", "#e8821a", "#19a37c", "#d6559b", "#8f6be8", "#b8a000", "#20aec7", "#d9534a")
@@ -116,9 +117,10 @@ def forest(summary: Summary) -> Figure:
         axes.text(1.03, row, text, va="center", transform=axes.get_yaxis_transform())
     reach = 1.1 * max(abs(end) for arm in arms for end in arm["interval"]) or 1
     axes.set(xlim=(-reach, reach), ylim=(len(arms) - 0.4, -0.6))
-    axes.set_yticks(range(len(arms)), [arm["name"] for arm in arms])
+    axes.set_yticks(range(len(arms)), [arm["title"] for arm in arms])
+    baseline = summary["arms"][0]["title"]
     axes.set_title(
-        f"{summary['label']} against {summary['baseline']} ({summary['set']}, {summary['decoder']})"
+        f"{summary['label']} against the baseline, {baseline} ({summary['set']}, {summary['decoder']})"
     )
     axes.set_xlabel(f"← better        points, with {summary['confidence']:.0%} intervals        worse →")
     return figure

@@ -16,13 +16,15 @@ from asrkit.errors import UserError
 from asrkit.files import atomic, write_text
 from asrkit.reports import charts, tables
 from asrkit.reports.arms import Arm, choose_baseline, group_runs, varying_keys
+from asrkit.reports.convergence import trouble
 from asrkit.reports.folder import RunView
+from asrkit.reports.notes import Summary, notes
 from asrkit.reports.pages import write_page
-from asrkit.reports.tables import Summary
+from asrkit.reports.selection import select_on_dev
 from asrkit.scoring.bootstrap import CONFIDENCE, bootstrap, central_interval
 from asrkit.scoring.edits import percent
 from asrkit.scoring.scores import Scores, overlap_remark
-from asrkit.scoring.significance import MIN_SPEAKERS, clusters, difference
+from asrkit.scoring.significance import Difference, clusters, differences
 from asrkit.store.results import read_decode
 from asrkit.store.run_folder import find_runs
 
@@ -30,6 +32,7 @@ log = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1
 DISAGREEMENTS = 200
+UNLIKE = 1.5  # times the baseline's error rate, or the reverse; such an arm's spread is another one too
 
 Key = tuple[str, str]  # a set and a decoder
 Scored = dict[int, Scores]  # one arm's runs by seed, all with their utterances in one order
@@ -43,26 +46,38 @@ def compare_runs(
     set_name: str | None = None,
     decoder: str | None = None,
     metric: str | None = None,
+    select: str | None = None,
     as_json: bool = False,
 ) -> Summary:
-    """Print the comparison of the runs under `folders`, write its files to `output`, and return its JSON."""
-    runs = list(map(RunView, find_runs(folders)))
-    key = _choose_decode(runs, folders, set_name, decoder)
-    arms = group_runs(runs, key)
-    left_out = _left_out(runs, arms, key)
-    for arm in arms:
-        arm.runs = {seed: run for seed, run in sorted(arm.runs.items()) if key in run.results}
-    arms = [arm for arm in arms if arm.runs]
-    first = choose_baseline(arms, baseline)
-    arms.sort(key=lambda arm: arm is not first)
-    scored = _read_scores(arms, key)
-    summary = _summarise(arms, scored, key, metric) | {"left_out": left_out}
-    text = json.dumps(summary, indent=2, ensure_ascii=False)
-    print(text if as_json else tables.terminal(summary))
+    """Print the comparison of the runs under `folders`, write its files to `output`, and return its JSON.
 
+    Of arms that differ only in the settings that `select` names, just the best on dev is shown.
+    """
     if output is None:  # a choice made on dev must not overwrite the result on test
         home = folders[0] if len(folders) == 1 else Path()
         output = home / "-".join(filter(None, ["comparison", set_name, decoder, metric]))
+    runs = list(map(RunView, find_runs(folders)))
+    key = _choose_decode(runs, folders, set_name, decoder)
+    arms = group_runs(runs, key)
+    left_out, grid = _left_out(runs, arms, key), {arm.name: set(arm.runs) for arm in arms}
+    for arm in arms:
+        arm.runs = {seed: run for seed, run in sorted(arm.runs.items()) if key in run.results}
+    arms = [arm for arm in arms if arm.runs]
+    some_run = next(iter(arms[0].runs.values()))
+    metric = metric or read_decode(some_run.path, some_run.results[key])[0].metric
+    dev = _choose_dev(arms, key)
+    arms, choices = select_on_dev(arms, select, dev, metric) if select else (arms, {})
+    first = choose_baseline(arms, baseline)
+    arms.sort(key=lambda arm: arm is not first)
+    scored = _read_scores(arms, key)
+    summary: Summary = _summarise(arms, scored, key, dev, metric)
+    summary["left_out"] = left_out + _holes(arms, grid)
+    for row in summary["arms"]:
+        row["selection"] = choices.get(row["name"])
+    summary["notes"] = list(notes(summary, "name"))
+    text = json.dumps(summary, indent=2, ensure_ascii=False)
+    print(text if as_json else tables.terminal(summary))
+
     write_text(output / "comparison.json", text + "\n")
     for suffix, table in ("md", tables.markdown), ("tex", tables.latex), ("csv", tables.spreadsheet):
         write_text(output / f"comparison.{suffix}", table(summary))
@@ -101,9 +116,21 @@ def _left_out(runs: list[RunView], arms: list[Arm], key: Key) -> list[dict[str, 
         else:
             continue
         left_out.append({"status": status, "run": run.path.resolve().relative_to(root).as_posix()})
-    seeds = sorted({seed for arm in arms for seed in arm.runs})
-    holes = [f"{arm.name} seed={seed}" for arm in arms for seed in seeds if seed not in arm.runs]
-    return left_out + [{"status": "missing", "run": hole} for hole in holes]
+    return left_out
+
+
+def _holes(arms: list[Arm], grid: dict[str, set[int]]) -> list[dict[str, str]]:
+    """`grid` has the seeds that each arm has begun, finished or not."""
+    seeds = sorted({seed for arm in arms for seed in grid[arm.name]})
+    holes = [f"{arm.name} seed={seed}" for arm in arms for seed in seeds if seed not in grid[arm.name]]
+    return [{"status": "missing", "run": hole} for hole in holes]
+
+
+def _choose_dev(arms: list[Arm], key: Key) -> Key:
+    """The dev set that most runs have with this decoder."""
+    found = (each for arm in arms for run in arm.runs.values() for each in run.results)
+    counts = Counter(name for name, decoder in found if name.startswith("dev") and decoder == key[1])
+    return max(counts, key=lambda name: (name == "dev", counts[name]), default="dev"), key[1]
 
 
 def _read_scores(arms: list[Arm], key: Key) -> list[Scored]:
@@ -124,9 +151,8 @@ def _read_scores(arms: list[Arm], key: Key) -> list[Scored]:
     return [{seed: read(run) for seed, run in arm.runs.items()} for arm in arms]
 
 
-def _summarise(arms: list[Arm], scored: list[Scored], key: Key, metric: str | None) -> Summary:
+def _summarise(arms: list[Arm], scored: list[Scored], key: Key, dev: Key, metric: str) -> Summary:
     first = next(iter(scored[0].values()))
-    metric = metric or first.metric
     lengths = first.tally(metric)[1]
     units, by_speaker = clusters(first.speakers)
     unit_lengths = np.bincount(units, lengths)
@@ -137,17 +163,25 @@ def _summarise(arms: list[Arm], scored: list[Scored], key: Key, metric: str | No
     means = [np.mean(list(arm.values()), 0) for arm in errors]
 
     varying = varying_keys(arms)
-    rows = [_describe(arm, scores, varying, key) for arm, scores in zip(arms, scored, strict=True)]
+    rows = [
+        _describe(arm, scores, varying, key, dev, metric) for arm, scores in zip(arms, scored, strict=True)
+    ]
     rows[0] |= {"difference": None, "interval": None, "verdict": "baseline"}
-    for row, arm_errors, mean in zip(rows[1:], by_unit[1:], means[1:], strict=True):
-        row |= difference(arm_errors, by_unit[0], unit_lengths, comparisons=len(arms) - 1)._asdict()
-        row["difference"] = row.pop("points")
+    apart = [
+        index
+        for index, row in enumerate(rows)
+        if any(run["trouble"] == "diverged" for run in row["runs"])
+        or not rows[0][metric] / UNLIKE <= row[metric] <= rows[0][metric] * UNLIKE
+    ]
+    for row, found, mean in zip(rows[1:], differences(by_unit, unit_lengths, apart), means[1:], strict=True):
+        row |= _describe_difference(found)
         replicates = bootstrap(mean - means[0], lengths)
         row["utterance_interval"] = central_interval(replicates)
         row["probability_of_improvement"] = float(np.mean(replicates < 0))
     return {
         "format_version": FORMAT_VERSION,
         "set": key[0],
+        "dev": dev[0] if any(row["dev"] is not None for row in rows) else None,
         "decoder": key[1],
         "metric": metric,
         "label": first.label(metric),
@@ -158,53 +192,40 @@ def _summarise(arms: list[Arm], scored: list[Scored], key: Key, metric: str | No
         "confidence": CONFIDENCE,
         "baseline": arms[0].name,
         "arms": rows,
-        "notes": _notes(rows, f"{len(unit_lengths):,} speakers" if by_speaker else None),
     }
 
 
-def _describe(arm: Arm, scored: Scored, varying: list[str], decode: Key) -> dict[str, Any]:
+def _describe_difference(found: Difference) -> dict[str, Any]:
+    points, margin = float(found.points), float(found.margin)
+    needed = found.seeds_needed() if found.verdict == "not distinguishable" else None
+    return {
+        "difference": points,
+        "interval": (points - margin, points + margin),
+        "paired": found.paired,
+        "pooled": found.pooled,
+        "verdict": found.verdict,
+        "more_seeds": needed and needed - found.seeds,
+    }
+
+
+def _describe(
+    arm: Arm, scored: Scored, varying: list[str], decode: Key, dev: Key, lead: str
+) -> dict[str, Any]:
     runs: list[dict[str, Any]] = [
         {"seed": seed, "train_seconds": arm.runs[seed].info.get("train_seconds")}
         | {metric: percent(*scores.tally(metric)) for metric in ("wer", "cer")}
+        | {"dev": arm.runs[seed].results.get(dev, {}).get(lead), "trouble": trouble(arm.runs[seed].metrics)}
         for seed, scores in scored.items()
     ]
     settings = {key: arm.settings.get(key) for key in varying}
-    row: dict[str, Any] = {"name": arm.name, "settings": settings, "runs": runs}
+    row: dict[str, Any] = {"name": arm.name, "title": arm.title, "settings": settings, "runs": runs}
     row["overlap"] = overlap_remark(next(iter(arm.runs.values())).results[decode])
-    for metric in "wer", "cer":
-        rates = [run[metric] for run in runs]
-        row |= {metric: fmean(rates), f"{metric}_std": stdev(rates) if len(rates) > 1 else None}
+    for column in "wer", "cer", "dev":
+        rates = [run[column] for run in runs if run[column] is not None]
+        row[column] = fmean(rates) if len(rates) == len(runs) else None
+        row[f"{column}_std"] = stdev(rates) if len(rates) == len(runs) > 1 else None
     seconds = [run["train_seconds"] for run in runs if run["train_seconds"] is not None]
     return row | {"train_seconds": fmean(seconds) if seconds else None}
-
-
-def _notes(rows: list[dict[str, Any]], speakers: str | None) -> list[str]:
-    """What a reader must know to take the table for no more than it says."""
-    baseline, *others = rows
-    notes = ["Rates are in percent: the mean over seeds ± their standard deviation."]
-    for overlap in dict.fromkeys(row["overlap"] for row in rows if row["overlap"]):
-        names = [row["name"] for row in rows if row["overlap"] == overlap]
-        notes.append(f"For {'every arm' if len(names) == len(rows) else ', '.join(names)}: {overlap}.")
-    if not others:
-        return [*notes, "These runs differ only in their seed, so there is nothing to compare."]
-    corrected = f", corrected for {len(others)} comparisons" if len(others) > 1 else ""
-    seeds = "seeds and " if any(len(row["runs"]) > 1 for row in rows) else "only "
-    covered = seeds + (speakers or "utterances") + corrected
-    notes.append(f"Δ is the arm less {baseline['name']}. Its interval covers {covered}.")
-    if not speakers:
-        notes.append(
-            f"Fewer than {MIN_SPEAKERS} speakers are known, so the result may not carry to other voices."
-        )
-    if unpaired := [row["name"] for row in others if not row["paired"]]:
-        notes.append(f"Not paired by seed, for lack of the baseline's seeds: {', '.join(unpaired)}.")
-    if any(len(row["runs"]) == 1 for row in rows):
-        notes.append(
-            "With one seed, a setting's effect cannot be told from the luck of one run, and the interval "
-            "leaves that luck out. Train three seeds or more, better five."
-        )
-    if any(row["verdict"] == "not distinguishable" for row in others):
-        notes.append("Not distinguishable does not mean equal: any value in the interval fits these runs.")
-    return notes
 
 
 def _write_pictures(output: Path, summary: Summary, arms: list[Arm], scored: list[Scored]) -> None:
@@ -219,11 +240,12 @@ def _write_pictures(output: Path, summary: Summary, arms: list[Arm], scored: lis
     write_page(
         output / "comparison.html",
         "comparison.html",
-        title=f"Comparison with {summary['baseline']}",
+        title=f"Comparison with {summary['arms'][0]['title']}",
         subtitle=tables.title(summary),
         summary=summary,
-        cells=tables.cells(summary),
-        remarks=tables.remarks(summary),
+        cells=tables.cells(summary, "title"),
+        seed_cells=tables.seed_cells(summary, "title"),
+        remarks=tables.remarks(summary, "title"),
         colour=charts.colour,
         forest=forest and charts.inline(forest),
         curves=charts.inline(curves),

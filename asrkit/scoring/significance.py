@@ -1,6 +1,7 @@
 """Is a difference between two arms more than seeds and speakers explain? docs/comparing.md has the method."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -9,13 +10,46 @@ from scipy.special import stdtrit
 from asrkit.scoring.bootstrap import CONFIDENCE
 
 MIN_SPEAKERS = 5  # fewer say too little about speakers at large, so utterances stand in for them
+MOST_SEEDS = 100  # that are worth proposing
+POOLED_SEEDS = (3, 4)  # two say too little to moderate by; from five, pooling gains little
+NOISIER, ALLOWANCE = 4, 1.1  # where some arms' runs spread 4 times as much, false alarms may rise to 5.5%
+DRAWS = 100_000
+
+Runs = dict[int, np.ndarray]  # an arm's errors by seed, each (..., speakers)
 
 
 class Difference(NamedTuple):
-    points: float  # of error rate: the arm less the baseline
-    interval: tuple[float, float]
+    """An arm less the baseline, in points of error rate. Arrays have the shape (...) of the runs."""
+
+    points: np.ndarray
+    seed_variance: np.ndarray  # of `points`
+    seed_margin: np.ndarray
+    speaker_margin: np.ndarray
+    seeds: int  # of the side that has fewer
     paired: bool  # by seed; speakers always are
-    verdict: str
+    pooled: bool
+    level: float  # of Student's quantile, corrected for the number of comparisons
+
+    @property
+    def margin(self) -> np.ndarray:
+        # Each part takes its own quantile. Satterthwaite's one t for the sum doubles the false alarms.
+        return np.hypot(self.seed_margin, self.speaker_margin)
+
+    @property
+    def verdict(self) -> str:
+        if self.seeds == 1:
+            return "needs more seeds"
+        if abs(self.points) <= self.margin:
+            return "not distinguishable"
+        return "better" if self.points < 0 else "worse"
+
+    def seeds_needed(self) -> int | None:
+        """How many would give a verdict if the difference and the spreads stayed; None if no number would."""
+        for seeds in range(self.seeds + 1, MOST_SEEDS + 1):
+            margin = min(self.seed_margin, stdtrit(seeds - 1, self.level) * np.sqrt(self.seed_variance))
+            if np.hypot(margin * np.sqrt(self.seeds / seeds), self.speaker_margin) < abs(self.points):
+                return seeds
+        return None
 
 
 def clusters(speakers: Sequence[str]) -> tuple[np.ndarray, bool]:
@@ -25,42 +59,80 @@ def clusters(speakers: Sequence[str]) -> tuple[np.ndarray, bool]:
     return (numbers if enough else np.arange(len(speakers))), bool(enough)
 
 
-def difference(
-    arm: dict[int, np.ndarray], baseline: dict[int, np.ndarray], lengths: np.ndarray, comparisons: int = 1
-) -> Difference:
-    """Compare errors by seed, each (speakers,), given each speaker's words. Two speakers must have some.
+def differences(arms: Sequence[Runs], lengths: np.ndarray, apart: Collection[int] = ()) -> list[Difference]:
+    """Compare each later arm with the first, given each speaker's words. Two speakers must have some.
 
-    The intervals of `comparisons` such calls all hold together with probability CONFIDENCE.
+    The intervals all hold together with probability CONFIDENCE. Arms whose indices are in `apart` neither
+    lend their spread over seeds to the others nor borrow theirs.
     """
-    share = lengths / lengths.sum()
-    paired = arm.keys() == baseline.keys()
-    # Independent (seeds, speakers) tables in points, whose mean rows add up to the difference.
+    baseline, *others = arms
+    risk = (1 - CONFIDENCE) / max(len(others), 1)  # for each comparison
+    found = [_difference(arm, baseline, lengths, 1 - risk / 2) for arm in others]
+    pool = [index for index, arm in enumerate(arms) if arm.keys() == baseline.keys() and index not in apart]
+    if len(pool) > 2 and pool[0] == 0 and len(baseline) in POOLED_SEEDS:
+        totals = np.stack([np.stack([arms[index][s].sum(-1) for s in baseline], -1) for index in pool], -2)
+        variances = _moderated_variances(100 * totals / lengths.sum(-1)[..., None, None])
+        quantile = _quantile(len(pool), len(baseline), risk * (len(pool) - 1))
+        for index, variance in zip(pool[1:], np.moveaxis(variances, -1, 0), strict=True):
+            margin = quantile * np.sqrt(variance)
+            found[index - 1] = found[index - 1]._replace(
+                seed_variance=variance, seed_margin=margin, pooled=True
+            )
+    return found
+
+
+def _difference(arm: Runs, baseline: Runs, lengths: np.ndarray, level: float) -> Difference:
+    """From these two arms alone."""
+    words = lengths.sum(-1, keepdims=True)
+    share, paired = lengths / words, arm.keys() == baseline.keys()
+    # Independent (seeds, ..., speakers) tables in points, whose mean rows add up to the difference.
     tables = (
         [np.array([arm[seed] - baseline[seed] for seed in arm])]
         if paired
         else [np.array(list(arm.values())), -np.array(list(baseline.values()))]
     )
-    tables = [100 * table / lengths.sum() for table in tables]
-    points = float(sum(table.sum(1).mean() for table in tables))
+    tables = [100 * table / words for table in tables]
+    points = np.sum([table.sum(-1).mean(0) for table in tables], 0)
 
     # What each speaker adds beyond their share of the words, corrected for their pull on the total.
-    residuals = [(table - table.sum(1, keepdims=True) * share) / np.sqrt(1 - share) for table in tables]
-    speaker_variance = np.square(np.sum([residual.mean(0) for residual in residuals], 0)).sum()
-    variances = []  # of the difference, each with its degrees of freedom
+    residuals = [(table - table.sum(-1, keepdims=True) * share) / np.sqrt(1 - share) for table in tables]
+    speaker_variance = np.square(np.sum([residual.mean(0) for residual in residuals], 0)).sum(-1)
+    seed_variance = squared_margin = np.zeros_like(points)
     for table, residual in zip(tables, residuals, strict=True):
         if (seeds := len(table)) > 1:
-            variances.append((table.sum(1).var(ddof=1) / seeds, seeds - 1.0))
+            variance = table.sum(-1).var(0, ddof=1) / seeds
+            seed_variance = seed_variance + variance
+            squared_margin = squared_margin + stdtrit(seeds - 1, level) ** 2 * variance
             # One run's luck with one speaker shows in both spreads; count it once.
-            speaker_variance -= residual.var(0, ddof=1).sum() / seeds
-    variances.append((max(speaker_variance, 0), max(1 / np.square(share).sum() - 1, 1)))
+            speaker_variance -= residual.var(0, ddof=1).sum(-1) / seeds
+    freedom = np.maximum(1 / np.square(share).sum(-1) - 1, 1)
+    speaker_margin = stdtrit(freedom, level) * np.sqrt(np.maximum(speaker_variance, 0))
+    seeds = min(len(arm), len(baseline))
+    return Difference(
+        points, seed_variance, np.sqrt(squared_margin), speaker_margin, seeds, paired, False, level
+    )
 
-    # Each part takes its own t. Satterthwaite's one t for the sum doubles the false alarms at three seeds.
-    level = 1 - (1 - CONFIDENCE) / (2 * comparisons)
-    margin = float(np.sqrt(sum(stdtrit(freedom, level) ** 2 * variance for variance, freedom in variances)))
-    if min(len(arm), len(baseline)) == 1:
-        verdict = "needs more seeds"
-    elif abs(points) <= margin:
-        verdict = "not distinguishable"
-    else:
-        verdict = "better" if points < 0 else "worse"
-    return Difference(points, (points - margin, points + margin), paired, verdict)
+
+def _moderated_variances(rates: np.ndarray) -> np.ndarray:
+    """(..., arms, seeds) to (..., arms - 1): the variance of each mean difference from the first arm."""
+    arms, seeds = rates.shape[-2:]
+    own = (rates[..., 1:, :] - rates[..., :1, :]).var(-1, ddof=1)
+    # How each arm varies against all the others, scaled to equal `own` on average if all are equally noisy.
+    each = (rates - rates.mean(-2, keepdims=True)).var(-1, ddof=1) * 2 * arms / (arms - 1)
+    baseline, pooled = each[..., :1], each.mean(-1, keepdims=True)
+    # A pair that looks noisier than the pool has less support from it.
+    scaled = own * np.minimum(own / np.maximum(pooled, 1e-30), 2)
+    return np.maximum(np.maximum(scaled, baseline), pooled / 3) / seeds
+
+
+@cache
+def _quantile(arms: int, seeds: int, risk: float) -> float:
+    """Like Dunnett's, but for the moderated variances, and large enough for unequal noise too."""
+    draws = min(DRAWS, 10 * DRAWS // arms)
+    noise, quantiles = np.random.default_rng(0).standard_normal((draws, arms, seeds), np.float32), []
+    for noisy in [], [0], [1], range(arms // 2, arms):
+        rates = noise * np.where(np.isin(range(arms), noisy), NOISIER, 1)[:, None]
+        means = rates.mean(-1)
+        ratios = np.abs(means[:, 1:] - means[:, :1]) / np.sqrt(_moderated_variances(rates))
+        quantiles.append(np.quantile(ratios.max(1), 1 - risk * (ALLOWANCE if noisy else 1)))
+    return float(max(quantiles))

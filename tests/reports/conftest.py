@@ -29,8 +29,15 @@ def garble(text, rate, random):
     return " ".join(words)
 
 
-def invent_run(folder, dropout="none", seed=1, rate=0.3, settings=None, utterances=None, decodes=None):
-    """A run folder with made-up errors at about `rate`; without results if `decodes` is empty."""
+def invent_run(
+    folder, dropout="none", seed=1, rate=0.3, settings=None, utterances=None, decodes=None, curve=None
+):
+    """A run folder with made-up errors at about `rate`; without results if `decodes` is empty.
+
+    `rate` may be a dictionary by set. `curve` gives the dev error after each epoch.
+    """
+    rates = rate if isinstance(rate, dict) else {"test": rate}
+    rate = rates["test"]
     config = asdict(Config(seed=seed, run_dir=str(folder)))
     places = {f"dropout.{place}.granularity": "frame" for place in PLACES[dropout]}
     for key, value in ({"dropout.name": dropout} | places | (settings or {})).items():
@@ -51,7 +58,7 @@ def invent_run(folder, dropout="none", seed=1, rate=0.3, settings=None, utteranc
     random = np.random.default_rng([seed, list(PLACES).index(dropout)])
     with (folder / "metrics.jsonl").open("w") as file:
         for epoch in range(1, 21):
-            level = rate + 0.7**epoch + random.normal(0, 0.004)
+            level = (curve(epoch) if curve else rate + 0.7**epoch) + random.normal(0, 0.004)
             row = {"format_version": 1, "progress": epoch / 20, "lr": 0.002 * (1 - epoch / 21)}
             row |= {"dev_wer": 100 * level, "dev_cer": 40 * level, "dev_loss": 2 * level, "train_loss": level}
             print(json.dumps(row), file=file)
@@ -59,7 +66,7 @@ def invent_run(folder, dropout="none", seed=1, rate=0.3, settings=None, utteranc
     utterances = utterances or invent_utterances()
     references = [utterance.text for utterance in utterances]
     for key in [("test", "greedy")] if decodes is None else decodes:
-        hypotheses = [garble(text, rate, random) for text in references]
+        hypotheses = [garble(text, rates.get(key[0], rate), random) for text in references]
         save_results(folder, [write_decode(folder, *key, utterances, references, hypotheses)])
     return folder
 

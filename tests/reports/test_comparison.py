@@ -5,6 +5,7 @@ import re
 import shutil
 import subprocess
 import sys
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -138,11 +139,109 @@ def test_no_finished_run_is_an_error(tmp_path, make_run):
 
 def test_names_stay_text(tmp_path, make_run, no_pictures):
     for number, name in enumerate(["plain", r"<script>|\input{x}_&"]):
-        make_run(tmp_path / str(number), settings={"recipe": name}, decodes=[("=1+1", "greedy")])
+        make_run(tmp_path / str(number), settings={"label": name}, decodes=[("=1+1", "greedy")])
     summary = compare_runs([tmp_path])
     assert r"\<script\>\|\\input{x}\_\&" in tables.markdown(summary)
-    assert r"\textless{}script\textgreater{}\textbar{}\textbackslash{}input\{x\}\_\&" in tables.latex(summary)
+    assert r"$<$script$>$$|$$\backslash$input$\{$x$\}$" in tables.latex(summary)
     assert list(csv.DictReader(tables.spreadsheet(summary).splitlines()))[1]["set"] == "'=1+1"
+
+
+BOTH = [("dev", "greedy"), ("test", "greedy")]
+
+
+@pytest.fixture
+def grid(tmp_path, make_run):
+    """Dev prefers p = 0.2 for combined and 0.3 for per_frame; test would prefer 0.1 for both."""
+    plan = {("none", 0.1): (0.3, 0.3)}
+    plan |= {("combined", 0.1): (0.3, 0.05), ("combined", 0.2): (0.15, 0.22), ("combined", 0.3): (0.3, 0.3)}
+    plan |= {("per_frame", 0.1): (0.4, 0.05), ("per_frame", 0.3): (0.2, 0.29)}
+    for ((dropout, p), (dev, test)), seed in product(plan.items(), (1, 2, 3)):
+        rates = {"dev": dev, "test": test}
+        make_run(tmp_path / f"{dropout}-{p}-{seed}", dropout, seed, rates, {"dropout.p": p}, decodes=BOTH)
+    return tmp_path
+
+
+def test_select_chooses_on_dev_and_shows_test_for_those_alone(grid, no_pictures, capsys):
+    summary = compare_runs([grid], select="dropout.p")
+    titles = ["No dropout", "Combined dropout, p = 0.2", "Per-frame dropout, p = 0.3"]
+    assert [arm["title"] for arm in summary["arms"]] == titles
+    assert [arm["selection"]["at_an_end"] for arm in summary["arms"][1:]] == [False, True]
+    shown = capsys.readouterr().out + "".join(map(Path.read_text, (grid / "comparison").iterdir()))
+    assert "corrected for 2 comparisons" in shown and "p=0.1" not in shown and not summary["left_out"]
+
+    stored = [json.loads(path.read_text()) for path in sorted(grid.glob("combined-0.2-*/results.json"))]
+    dev, test = ([row["wer"] for rows in stored for row in rows if row["set"] == name] for name, _ in BOTH)
+    assert f"{np.mean(dev):.2f} ± {np.std(dev, ddof=1):.2f}  {np.mean(test):.2f}" in shown
+    assert "  ".join(f"{rate:.2f}" for rate in test) in shown
+    assert [arm["title"] for arm in compare_runs([grid], select="dropout")["arms"]] == titles[1:2]
+
+
+def test_select_compares_equal_seeds_and_needs_dev(grid, make_run, no_pictures):
+    make_run(grid / "lucky", "per_frame", 4, 0, {"dropout.p": 0.1}, decodes=BOTH)
+    assert compare_runs([grid], select="dropout.p")["arms"][2]["selection"]["seeds"] == [1, 2, 3]
+    make_run(grid / "undecoded", "per_frame", 5, 0, {"dropout.p": 0.1})
+    for key, message in (
+        ("dropout.p", "undecoded has no results for dev"),
+        ("p", "no such"),
+        ("seed", "lucki"),
+    ):
+        with pytest.raises(UserError, match=message):
+            compare_runs([grid], select=key)
+
+
+def test_a_sweep_ends_with_the_selection(tiny, tmp_path, command):
+    jobs = [*tiny, "dropout=combined", f"run_dir={tmp_path}", "--select", "dropout.p"]
+    with pytest.raises(SystemExit, match="every job has the same value"):
+        command("train", "-m", *jobs, "seed=1,2")
+    assert not list(tmp_path.iterdir())
+    command("train", "-m", *jobs, "dropout.p=0.1,0.2")
+    [arm] = json.loads((tmp_path / "custom/comparison/comparison.json").read_text())["arms"]
+    assert [each["value"] for each in arm["selection"]["tried"]] == ["0.1", "0.2"]
+
+
+def test_a_label_names_its_arm(tmp_path, make_run, no_pictures):
+    make_run(tmp_path / "a", settings={"label": "mine", "optim.lr": 0.1})
+    make_run(tmp_path / "b", settings={"label": "mine", "optim.lr": 0.2})
+    make_run(tmp_path / "c", "combined", settings={"label": "He (2019)"})
+    make_run(tmp_path / "d")
+    assert [(arm["name"], arm["title"]) for arm in compare_runs([tmp_path])["arms"]] == [
+        ("dropout=none", "No dropout"),
+        ("mine optim.lr=0.1", "mine, learning rate 0.1"),
+        ("mine optim.lr=0.2", "mine, learning rate 0.2"),
+        ("He (2019)", "He (2019)"),
+    ]
+    assert compare_runs([tmp_path], baseline="He (2019)")["baseline"] == "He (2019)"
+
+
+def test_troubled_runs_are_marked_and_widen_no_other_interval(tmp_path, make_run, no_pictures, capsys):
+    curves = {2: lambda epoch: 0.3 if epoch < 8 else 2.4, 3: lambda epoch: 2 - epoch / 12}
+    for seed in 1, 2, 3:
+        for dropout, rate in ("none", 0.3), ("combined", 0.285), ("per_frame", 0.3):
+            make_run(tmp_path / f"{dropout}{seed}", dropout, seed, rate)
+        make_run(
+            tmp_path / f"bad{seed}", "per_element", seed, 0.6 if seed == 2 else 0.3, curve=curves.get(seed)
+        )
+    arms = {arm["name"].removeprefix("dropout="): arm for arm in compare_runs([tmp_path])["arms"]}
+    assert [run["trouble"] for run in arms["per_element"]["runs"]] == [None, "diverged", "not converged"]
+    assert [arms[name]["pooled"] for name in ("combined", "per_frame", "per_element")] == [True, True, False]
+    printed = capsys.readouterr().out
+    assert "† Diverged, and still counted: dropout=per_element (seed 2)." in printed
+    assert f"{arms['combined']['more_seeds']:d} for dropout=combined" in printed
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
+@pytest.mark.parametrize("layout", ["onecolumn", "twocolumn"])
+def test_the_latex_compiles_and_fits_the_page(grid, make_run, no_pictures, layout):
+    for seed in range(1, 11):
+        settings = {"label": r'[*] \input{x} 5% $a_b^c$ & #~"<|>" λ é'}
+        make_run(grid / f"odd{seed}", "none", seed, 0.9, settings, decodes=BOTH, curve=lambda epoch: epoch)
+    compare_runs([grid], select="dropout.p")
+    document = rf"\documentclass[{layout}]{{article}}\begin{{document}}\input{{comparison}}\end{{document}}"
+    (grid / "comparison/paper.tex").write_text(document)
+    command = ["pdflatex", "-interaction=nonstopmode", "-halt-on-error", "-no-shell-escape", "paper"]
+    done = subprocess.run(command, cwd=grid / "comparison", capture_output=True, text=True, errors="replace")
+    assert done.returncode == 0 and "Overfull" not in done.stdout, done.stdout
+    assert "Output written on paper.pdf (1 page" in done.stdout
 
 
 @pytest.mark.skipif(not BOOTCI, reason="needs Kaldi's compute-wer-bootci on PATH")

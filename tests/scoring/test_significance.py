@@ -1,82 +1,86 @@
-"""The simulation behind the table in docs/comparing.md, which `python THIS_FILE` prints."""
+import runpy
+from pathlib import Path
 
 import numpy as np
 import pytest
 from scipy import stats
 
-from asrkit.scoring.significance import clusters, difference
+from asrkit.scoring.significance import clusters, differences
 
-# Relative spreads of the error rate: between runs, and of an arm's effect between speakers.
-CONDITIONS = {"quiet seeds": (0.01, 0), "noisy seeds": (0.04, 0), "uneven speakers": (0.04, 0.08)}
-
-
-def sweep_verdicts(random, seeds, gain, run_spread, speaker_spread, arms=4, lost=0):
-    """One sweep on 26 speakers of about 770 words near 30% WER. The first arm after the baseline gains."""
-    words = np.round(770 * random.lognormal(0, 0.4, 26)).astype(int)
-    rates = 0.3 * random.lognormal(0, 0.3, 26)
-    rates = rates * random.lognormal(0, 0.02, (seeds, 1))  # what arms with one seed share
-    rates = rates * random.lognormal(0, run_spread, (arms, seeds, 1))
-    rates *= random.lognormal(0, speaker_spread, (arms, 1, 26))
-    rates[1] *= 1 - gain
-    baseline, *others = (dict(enumerate(arm)) for arm in random.binomial(words, rates.clip(max=1)))
-    others = [{seed: arm[seed] for seed in range(lost, seeds)} for arm in others]
-    return [difference(arm, baseline, words, arms - 1).verdict for arm in others]
+SCRIPT = runpy.run_path(str(Path(__file__).parents[2] / "scripts/simulate_comparisons.py"))
+CONDITIONS, simulate = SCRIPT["CONDITIONS"], SCRIPT["simulate"]
+WORDS = np.array([100, 200, 300, 400, 500])
 
 
-def false_alarms(trials, seeds, condition, **options):
-    random = np.random.default_rng(0)
-    sweeps = (sweep_verdicts(random, seeds, 0, *CONDITIONS[condition], **options) for _ in range(trials))
-    return np.mean([set(verdicts) != {"not distinguishable"} for verdicts in sweeps])
+def runs(*rates):
+    """An arm on whose rates all speakers agree."""
+    return {seed: WORDS * rate / 100 for seed, rate in enumerate(rates)}
 
 
-def power(trials, seeds, condition, gain, **options):
-    random = np.random.default_rng(0)
-    sweeps = (sweep_verdicts(random, seeds, gain, *CONDITIONS[condition], **options) for _ in range(trials))
-    return np.mean([verdicts[0] == "better" for verdicts in sweeps])
+def interval(found):
+    return found.points - found.margin, found.points + found.margin
 
 
 @pytest.mark.parametrize("condition", CONDITIONS)
-@pytest.mark.parametrize(("seeds", "lost"), [(3, 0), (5, 0), (5, 2)])
-def test_equal_arms_are_rarely_called_different(seeds, lost, condition):
-    assert false_alarms(1000, seeds, condition, lost=lost) <= 0.06
+@pytest.mark.parametrize("seeds", [3, 4, 5])
+def test_equal_arms_are_rarely_called_different(seeds, condition):
+    """At most 6%, give or take two standard errors of so short a simulation."""
+    assert simulate(CONDITIONS[condition], seeds, 2500) <= 0.069
 
 
-@pytest.mark.parametrize("condition", CONDITIONS)
-@pytest.mark.parametrize(("seeds", "gain"), [(3, 0.4), (5, 0.2)])
+@pytest.mark.parametrize("condition", ["quiet seeds", "noisy seeds", "uneven speakers"])
+@pytest.mark.parametrize(("seeds", "gain"), [(3, 0.3), (5, 0.2)])
 def test_a_large_gain_is_found(seeds, gain, condition):
-    assert power(200, seeds, condition, gain) >= 0.9
+    assert simulate(CONDITIONS[condition], seeds, 500, gain) >= 0.9
 
 
-def test_is_the_paired_t_interval_when_speakers_agree():
-    words, arm, baseline = np.array([100, 200, 300, 400, 500]), [9, 11, 10], [12, 13, 15]
-    errors = [{seed: words * rate / 100 for seed, rate in enumerate(rates)} for rates in (arm, baseline)]
-    expected = stats.ttest_rel(arm, baseline).confidence_interval(1 - 0.05 / 3)
-    assert difference(*errors, words, comparisons=3).interval == pytest.approx(expected)
+def test_pooling_finds_a_small_gain_more_often():
+    pooled, alone = (simulate(CONDITIONS["noisy seeds"], 3, 4000, 0.1, pooled) for pooled in (True, False))
+    assert pooled > 1.8 * alone
+
+
+def test_is_the_paired_t_interval_for_one_arm_or_one_kept_apart():
+    arm, baseline = [9, 11, 10], [12, 13, 15]
+    test = stats.ttest_rel(arm, baseline)
+    [found] = differences([runs(*baseline), runs(*arm)], WORDS)
+    assert interval(found) == pytest.approx(test.confidence_interval())
+    found = differences([runs(*baseline), runs(*arm), runs(1, 5, 2), runs(3, 9, 4)], WORDS, apart=[1])
+    assert interval(found[0]) == pytest.approx(test.confidence_interval(1 - 0.05 / 3))
+    assert [each.pooled for each in found] == [False, True, True]
+
+
+def test_what_a_seed_does_to_every_arm_changes_nothing():
+    rates = np.array([[12, 13, 15], [9, 11, 10], [12, 14, 13]])
+    plain, shifted = (differences([runs(*row) for row in rates + shift], WORDS) for shift in (0, [0, 9, 30]))
+    assert list(map(interval, plain)) == [pytest.approx(interval(found)) for found in shifted]
+
+
+def test_the_seeds_that_are_asked_for_give_a_verdict():
+    def compared(seeds, gain):
+        spread = stats.zscore(np.arange(seeds), ddof=1)
+        return differences([runs(*[20] * seeds), runs(*(20 - gain + spread))], WORDS)[0]
+
+    needed = compared(3, 0.7).seeds_needed()
+    assert [compared(seeds, 0.7).verdict for seeds in (needed - 1, needed)] == [
+        "not distinguishable",
+        "better",
+    ]
+    assert compared(3, 0.01).seeds_needed() is None
 
 
 def test_one_seed_gives_the_t_interval_over_speakers_and_no_verdict():
     arm, baseline = np.array([1, 2, 3, 2, 1]), np.array([30, 35, 31, 38, 33])
-    found = difference({1: arm}, {1: baseline}, np.full(5, 100))
-    assert found.interval == pytest.approx(stats.ttest_rel(arm, baseline).confidence_interval())
+    [found] = differences([{1: baseline}, {1: arm}], np.full(5, 100))
+    assert interval(found) == pytest.approx(stats.ttest_rel(arm, baseline).confidence_interval())
     assert found.verdict == "needs more seeds"
 
 
-def test_a_gain_on_one_speaker_is_not_a_gain():
+def test_a_gain_on_one_speaker_is_not_a_gain_with_any_number_of_seeds():
     baseline, arm = np.full(10, 50), np.array([0] + [50] * 9)
-    found = difference(dict.fromkeys(range(5), arm), dict.fromkeys(range(5), baseline), np.full(10, 100))
-    assert (found.points, found.verdict) == (-5, "not distinguishable")
+    [found] = differences([dict.fromkeys(range(5), each) for each in (baseline, arm)], np.full(10, 100))
+    assert (found.points, found.verdict, found.seeds_needed()) == (-5, "not distinguishable", None)
 
 
 def test_utterances_stand_in_for_too_few_speakers():
     numbers, by_speaker = clusters(["a", "a", "b"])
     assert (numbers.tolist(), by_speaker) == ([0, 1, 2], False)
-
-
-if __name__ == "__main__":
-    gains = 0.05, 0.1, 0.2, 0.4
-    print("| Condition | Seeds | False alarms |", " | ".join(f"Finds {gain:.0%}" for gain in gains), "|")
-    print("|---" * 7 + "|")
-    for name in CONDITIONS:
-        for count in 3, 5, 10:
-            found = " | ".join(f"{power(500, count, name, gain):.0%}" for gain in gains)
-            print(f"| {name} | {count} | {false_alarms(4000, count, name):.1%} | {found} |")
