@@ -12,8 +12,8 @@ from asrkit.errors import UserError
 
 HEAD_BYTES = 1024
 SIGNATURES = re.compile(
-    rb"(RIFF|RIFX|RF64)....(WAVE|AVI )|riff.\x91|FORM....AIF|fLaC|OggS|NIST_1A|caff|\.snd|ID3[\2-\4]|#!AMR"
-    rb"|\x1a\x45\xdf\xa3|\x30\x26\xb2\x75|....ftyp(?!hei|mif1|avif|crx)|\xff[\xe2\xe3\xf1-\xf3\xf9-\xfb]",
+    rb"(RIFF|RIFX|RF64)....(WAVE|AVI )|riff.\x91|FORM....AIF|fLaC|OggS|NIST_1A|caff\0|\.snd\0|ID3[\2-\4]"
+    rb"|#!AMR|\x1a\x45\xdf\xa3|\x30\x26\xb2\x75|....ftyp(?!hei|mif1|avif|crx)|\xff[\xe2\xe3\xf1-\xf3\xf9-\xfb]",
     re.DOTALL,
 )
 UNCOMPRESSED = re.compile(

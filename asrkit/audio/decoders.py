@@ -26,6 +26,7 @@ MP3_BIT_RATES = (  # in kbit/s, of MPEG-2 and of MPEG-1
     (0, 32, 40, 48, 56, 64, 80, 96, 112, 128, 160, 192, 224, 256, 320, 0),
 )
 MP3_SAMPLE_RATES = (44100, 48000, 32000, 48000)  # of MPEG-1; the last is reserved
+MAX_EMPTY_BYTES = 8192
 LENGTH_TOLERANCE = 0.3  # seconds that an encoder's padding may add to the length in a header
 
 
@@ -40,6 +41,9 @@ class Sndfile:
         self._file = _Sequential(os.dup(file.fileno()) if is_whole else _Window(file, part))
         self.rate, self.channels = self._file.samplerate, self._file.channels
         self._position = 0
+        if not self._file.frames and part.end - part.start > MAX_EMPTY_BYTES:
+            self.close()
+            raise Undecodable("its header counts no samples, as if it was never closed")
 
     def seconds(self) -> float:
         if self._file.frames < 2**62:

@@ -220,8 +220,12 @@ def _length_fault(utterance: Utterance, seconds: float, expected: float | None) 
         return "holds no samples; record it again or leave it out"
     if not seconds or (expected and expected - seconds > END_TOLERANCE):
         span = f"{utterance.start:g} s" + (f" for {utterance.duration:g} s" if utterance.duration else "")
-        unit = ", or name their unit, as in start_ms" * ((utterance.duration or 0) > 100)
-        return f"the segment from {span} runs past the end; correct its times{unit}"
+        cure = "correct its times"
+        if (utterance.duration or 0) > 100:
+            cure += ", or name their unit, as in data.columns='{start_ms: start, end_ms: end}'"
+        elif not seconds:
+            cure += ", or if the file is already cut, set data.columns='{start: null, end: null}'"
+        return f"the segment from {span} runs past the end; {cure}"
     return None
 
 

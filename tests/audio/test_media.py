@@ -141,6 +141,13 @@ def test_what_follows_the_samples_of_a_wav_file_is_not_sound(tmp_path, ending):
     assert len(read_audio(path, 16000)) == 16000
 
 
+def test_another_format_that_was_never_closed_is_not_taken_for_silence(tmp_path):
+    soundfile.write(path := tmp_path / "a.rf64", np.zeros(0), 16000)
+    path.write_bytes(path.read_bytes() + tone(440).tobytes())
+    with pytest.raises(UserError, match="never closed"):
+        read_audio(path, 16000)
+
+
 @pytest.fixture(scope="module")
 def noises(tmp_path_factory):
     folder = tmp_path_factory.mktemp("noises")
@@ -207,7 +214,7 @@ def test_a_folder_loses_no_file_in_silence(tmp_path, caplog):
     soundfile.write(tmp_path / "a.w64", tone(440), 16000)
     for name in ("b.MKV", "c.m4b", "d.raw", "no suffix", "e.dat"):
         shutil.copy(tmp_path / "a.w64", tmp_path / name)
-    (tmp_path / "notes.txt").write_text("ID3 tags")
+    (tmp_path / "notes.txt").write_text("caffeine")
     (tmp_path / "unknown.xyz").write_bytes(bytes(99))
     assert [path.name for path in find_audio(tmp_path)] == [
         "a.w64",

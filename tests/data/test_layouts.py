@@ -76,6 +76,8 @@ TABLES = {
     ),
     "elan files": (f"{ELAN}\tann\tFile\tFile Path\n{ELAN_TIMES}\tone two\ta1.eaf\t/x/a1.eaf", SPAN),
     "elan rows": (f"tx\tann\t{ELAN_TIMES}\tone two\nnotes\t\t{ELAN_TIMES}\t12", SPAN),
+    "titled labels": ("My labels\t\t\n5E-01\t61.25\tone two", ("a1.wav", "one two", "", 0.5, 61.25)),
+    "titled list": ("My list\t\n\na1\tone two", ("a1.wav", "one two", "")),
     "elan ms": ("ann\t500\t61250\tone two", SPAN),
     "audacity": (
         "0,500000\t61,250000\tone two\n\\\t100.0\t900.0\n70.0\t70.0\t",
@@ -248,8 +250,9 @@ def test_transcripts_with_a_suffix_of_their_own(tmp_path):
 def test_numbers_are_dropped_only_if_they_are_timit_s(tmp_path):
     write(tmp_path, {"a.wav": 1, "a.txt": "0 90210 is it"})
     assert clean(tmp_path) == [("a.wav", "0 90210 is it", "")]
-    write(tmp_path, {"a.txt": "0 5000000 one\n5000000 9000000 two"})
-    assert "times in an unknown unit" in fault(tmp_path)
+    for labels in ("0 5000000 one\n5000000 9000000 two", "0.1 0.4 one\n0.6 1 two", "0.10 0.95 one two"):
+        write(tmp_path, {"a.txt": labels})
+        assert "times in an unknown unit" in fault(tmp_path)
 
 
 def write_eaf(path, tiers, **link):

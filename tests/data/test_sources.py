@@ -223,6 +223,7 @@ def test_kaldi_folder(tmp_path):
         ("cat /a.wav > MARK |", None),
         ("cat '/a.wav |", None),
         ("|", None),
+        ("cat /a.wav | touch MARK |", None),
         ("flac -cds --skip=100 /a.flac |", None),
         ("flac -cds /a.flac | sox - -b 16 -t wav -r 16000 - remix 2 |", ("/a.flac", 1)),
         ("sph2pipe -f wav -c 2 /a.sph | sox -t wav - -r 16000 -t wav - remix 1 |", ("/a.sph", 1)),

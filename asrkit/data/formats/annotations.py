@@ -44,11 +44,11 @@ def read_annotations(path: Path, reading: Reading, recording: Path | None = None
 
 
 def find_recording(finder: Finder, beside: Path | None, *links: str) -> str:
-    """The recording with the file's own name, or else the first that it links to."""
-    if beside:
-        return str(beside)
+    """The recording with the file's name beside it, or one that it links to, or one of its name nearby."""
     stem = finder.manifest.name[: finder.manifest.name.lower().rfind(plain_suffix(finder.manifest))]
-    for name in (stem, LANGUAGE.sub("", stem), *links):
+    if beside := beside or finder.beside(stem) or finder.beside(LANGUAGE.sub("", stem)):
+        return str(beside)
+    for name in (*links, stem, LANGUAGE.sub("", stem)):
         if (found := finder.find([name]).get(name)) and found != str(finder.manifest):
             return found
     raise NoRecording(

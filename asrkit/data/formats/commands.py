@@ -69,34 +69,19 @@ def parse_command(command: str) -> Decoding:
     plain = QUIETENING.sub("", command.strip()) if len(command) < MAX_COMMAND_CHARACTERS else ""
     stages = STAGE.findall(plain)
     matches = [_match(stage) for stage in stages] if "|".join(stages) == plain else []
-    from_pipe = [match and bool(re.fullmatch("-|pipe:0?|/dev/stdin", match["file"])) for match in matches]
-    found = [
-        {name: value for name, value in match.groupdict().items() if value} for match in matches if match
-    ]
-    channels = [
-        int(each["side"]) - 1 if "side" in each else int(each["channel"])
-        for each in found
-        if each.keys() & {"side", "channel"}
-    ]
-    if (
-        from_pipe != [False] + [True] * (len(matches) - 1)
-        or any("rate" in each for each in found[1:])
-        or any(channels[1:])
-    ):
+    found = [{name: value for name, value in m.groupdict().items() if value} for m in matches if m]
+    from_pipe = [each["file"] in ("-", "pipe:", "pipe:0", "/dev/stdin") for each in found]
+    channels = [channel for each in found if (channel := _channel(each)) is not None]
+    is_one_file = from_pipe == [False] + [True] * (len(matches) - 1) and all(matches)
+    if not is_one_file or any("rate" in each for each in found[1:]) or any(channels[1:]):
         raise UserError(
             f"`{command.strip()[:200]}` does more than decode a file, resample it or pick a channel;"
             " commands are never run, so save its output as a file and name that"
         )
-    first = found[0]
+    first, mixes_two = found[0], any("pair" in each for each in found)
     rate = float(first["rate"].replace("k", "e3")) if "rate" in first else None
-    count = (
-        int(first["channels"])
-        if "channels" in first
-        else 2
-        if any("pair" in each for each in found)
-        else None
-    )
-    return Decoding(first["file"].replace("\0", " "), channels[0] if channels else None, (rate, count))
+    count = int(first.get("channels", 2 * mixes_two)) or None
+    return Decoding(first["file"].replace("\0", " "), next(iter(channels), None), (rate, count))
 
 
 def check_claims(decoding: Decoding) -> None:
@@ -109,6 +94,13 @@ def check_claims(decoding: Decoding) -> None:
                     f"has {sound.channels} channel(s) at {sound.rate} Hz, but its command takes it to have"
                     " others; commands are never run, so save its output as a file and name that"
                 )
+
+
+def _channel(options: dict[str, str]) -> int | None:
+    """Counted from 0, as FFmpeg does; sox and sph2pipe count from 1."""
+    if "side" in options:
+        return int(options["side"]) - 1
+    return int(options["channel"]) if "channel" in options else None
 
 
 def _match(stage: str) -> re.Match[str] | None:

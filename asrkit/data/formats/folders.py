@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache
-from itertools import pairwise
+from itertools import pairwise, product
 from os.path import exists, normpath
 from pathlib import Path
 
@@ -29,23 +29,22 @@ from asrkit.errors import UserError
 from asrkit.files import printable, read_lines
 
 TABLE_SUFFIXES, TEXT_SUFFIXES = (".tsv", ".csv", ".table"), (".txt", ".lab")
-SUFFIXES = (
-    *ANNOTATION_SUFFIXES,
-    *TEXT_SUFFIXES,
-    *TABLE_SUFFIXES,
-)  # of two for one recording, the earlier counts
+# Of two transcripts for one recording, the one with the earlier suffix counts.
+SUFFIXES = (*ANNOTATION_SUFFIXES, *TEXT_SUFFIXES, *TABLE_SUFFIXES)
+EDITABLE = (".eaf", ".textgrid")  # either may be the one that was corrected
 METADATA = ("metadata.csv", "metadata.tsv", "metadata.jsonl")
 LIST_NAME = re.compile(
     r"((.*[._-])?(trans|transcripts?|transcriptions?|metadata)([._-](v?[\d.]+|train|dev|test|all))?"
     r"|line_index\w*|utt_spk_text|prompts|text)\.(txt|tsv|csv|jsonl)|text|prompts|txt\.done\.data",
     re.IGNORECASE,
 )
-# How a text file starts that is a table of times: Audacity's, ELAN's or Praat's.
+# A line that shows a text file to be a table of times: Audacity's, ELAN's or Praat's.
 TIMED = re.compile(
-    r'(?:[^\t\n]*\t){0,2}\d[\d:.,]*\t\d[\d:.,]*\t|"?#file:|"?Begin Time - |(?:line\W)?tmin\W|start\tend\t'
+    r'^(?:(?:[^\t\n]*\t){0,2}\d[\d:.,]*\t\d[\d:.,]*\t|"?Begin Time - |(?:line\W)?tmin\W|start\tend\t)',
+    re.MULTILINE,
 )
 COPY = re.compile(r"(?<=^[ps]\d{3}_\d{3})_mic\d$|(?<=^s5_\d{3})_mic\d$|\.WAV$")  # in VCTK and TIMIT
-SPAN = re.compile(r"(\d[\d.]{0,20}) +(\d[\d.]{0,20}) +(.*)")
+SPAN = re.compile(r"(\d{1,15}(?:\.\d+)?) +(\d{1,15}(?:\.\d+)?) +(.*)")
 
 Found = dict[Path, list[Utterance]]  # by the file that they come from
 
@@ -61,9 +60,7 @@ def read_folder(folder: Path, reading: Reading) -> list[Utterance]:
     else:
         earlier = len(reading.faults)
         found = _read_transcripts(recordings, others, reading)
-        if (
-            not found and not reading.faults[earlier:]
-        ):  # one part of AISHELL or VCTK, whose text is further up
+        if not found and not reading.faults[earlier:]:  # the text of a part of AISHELL is further up
             quietly = replace(reading, warnings=defaultdict(list))
             found = _read_transcripts(recordings, _texts_above(folder), quietly)
         if not found and not reading.faults[earlier:]:
@@ -71,13 +68,11 @@ def read_folder(folder: Path, reading: Reading) -> list[Utterance]:
 
     used = {normpath(utterance.audio) for utterances in found.values() for utterance in utterances}
     for paths in copies.values():
-        is_used = any(normpath(path) in used for path in paths)
+        unused = [str(path) for path in paths if normpath(path) not in used]
         cause = (
-            "recordings left out for another copy"
-            if is_used
-            else "recordings without a transcript in this set"
+            "without a transcript in this set" if len(unused) == len(paths) else "left out for another copy"
         )
-        reading.warnings[cause] += [str(path) for path in paths if normpath(path) not in used]
+        reading.warnings[f"recordings {cause}"] += unused
     return _own_split(folder, found, reading)
 
 
@@ -136,15 +131,12 @@ def _pair(
                 continue
             spare.append(path)
             if path.parent not in with_audio:
-                for key in {
-                    (folder, each) for folder in (path.parent.name, None) for each in (name, shortened)
-                }:
+                for key in product((path.parent.name, None), {name, shortened}):
                     apart[key].append(path)
     uses = Counter(name for _, name in recordings)
     for (folder, name), recording in recordings.items():
-        if recording not in beside and (
-            paths := apart.get((folder.name, name)) or (uses[name] == 1 and apart.get((None, name)))
-        ):
+        paths = apart.get((folder.name, name)) or (apart.get((None, name)) if uses[name] == 1 else None)
+        if paths and recording not in beside:
             beside[recording] = paths
     paired = {path for paths in beside.values() for path in paths}
     return dict(sorted(beside.items())), [path for path in spare if path not in paired]
@@ -153,26 +145,16 @@ def _pair(
 def _read_best(recording: Path, transcripts: list[Path], reading: Reading) -> tuple[Path, list[Utterance]]:
     """Times win over plain text, unless the recording is short enough to need none and they are not ours."""
     best = transcripts[0]
-    plain = [path for path in transcripts if path.suffix.lower() in TEXT_SUFFIXES]
-    if (
-        plain
-        and best != plain[0]
-        and read_header(recording)[1] <= MAX_TRAINING_SECONDS
-        and not _is_ours(best)
-    ):
-        best = plain[0]
+    plain = next((path for path in transcripts if path.suffix.lower() in TEXT_SUFFIXES), best)
+    if plain != best and read_header(recording)[1] <= MAX_TRAINING_SECONDS and not _is_ours(best):
+        best = plain
     utterances = _read_transcript(recording, best, reading)
-    kinds = (
-        {best.suffix.lower()} if best.suffix.lower() not in (".eaf", ".textgrid") else {".eaf", ".textgrid"}
-    )
-    for rival in (
-        path
-        for path in transcripts
-        if path != best and path.suffix.lower() in kinds and path.stem != recording.name
-    ):
-        if [u.text for u in _read_transcript(recording, rival, Reading(reading.data))] != [
-            u.text for u in utterances
-        ]:
+    aside = replace(reading, faults=[], notes=defaultdict(list), warnings=defaultdict(list))
+    kinds = EDITABLE if best.suffix.lower() in EDITABLE else (best.suffix.lower(),)
+    for rival in transcripts:
+        if rival == best or rival.suffix.lower() not in kinds or rival.stem == recording.name:
+            continue
+        if [u.text for u in _read_transcript(recording, rival, aside)] != [u.text for u in utterances]:
             raise UserError(f"{best} and {rival} differ; remove one, or choose with data.transcript_suffix")
     return best, utterances
 
@@ -186,13 +168,13 @@ def _read_transcript(recording: Path, path: Path, reading: Reading) -> list[Utte
     if path.suffix.lower() in ANNOTATION_SUFFIXES:
         return read_annotations(path, reading, recording)
     content = "".join(read_lines(path)).strip(" \n")
-    if path.suffix.lower() in TABLE_SUFFIXES or TIMED.match(content):
+    if path.suffix.lower() in TABLE_SUFFIXES or TIMED.search(content):
         return read_manifest(path, reading, recording)
     speaker = "" if path.parent == recording.parent else speaker_of(str(recording))
     spans = [SPAN.fullmatch(line.strip()) for line in content.split("\n") if line.strip()]
     if len(spans) == 1 and spans[0] and _is_whole(recording, spans[0]):
         content, speaker = spans[0][3], recording.parent.name
-    elif len(spans) > 1 and all(a and b and a[2] == b[1] for a, b in pairwise(spans)):
+    elif _are_times(spans):
         raise UserError(f"{path}: holds times in an unknown unit; write seconds, with a tab after each")
     words = content.split()
     if words[1:] and words[0] == recording.stem and not words[0].isalpha() and not words[0].isdecimal():
@@ -201,6 +183,13 @@ def _read_transcript(recording: Path, path: Path, reading: Reading) -> list[Utte
         return [make_utterance(str(recording), " ".join(words), speaker=printable(speaker))]
     except UserError as error:
         raise UserError(f"{path}: {error}") from None
+
+
+def _are_times(spans: list[re.Match[str] | None]) -> bool:
+    """Whether the lines begin with rising pairs of numbers, as HTK's and WaveSurfer's labels do."""
+    numbers = [number for span in spans if span for number in span.group(1, 2)]
+    is_rising = all(float(a) <= float(b) for a, b in pairwise(numbers))
+    return all(spans) and is_rising and (len(spans) > 1 or "".join(numbers).count(".") == 2)
 
 
 def _is_whole(recording: Path, span: re.Match[str]) -> bool:
@@ -240,26 +229,22 @@ def _texts_above(folder: Path) -> list[Path]:
 def _own_split(folder: Path, found: Found, reading: Reading) -> list[Utterance]:
     """A corpus that has train, dev and test folders gives each set its own."""
     utterances, splits, is_home_made = [], [], True
-    split_in = cache(
-        lambda path: next(filter(None, map(split_of, path.removeprefix(str(folder)).split("/"))), None)
-    )
+
+    @cache
+    def split_in(place: str) -> str | None:
+        inner = place.removeprefix(str(folder)) if place.startswith(f"{folder}/") else ""
+        return next(filter(None, map(split_of, inner.split("/"))), None)
+
     for source, listed in found.items():
-        for u in listed:
-            places = [
-                place
-                for place in (str(source.parent), u.audio.rpartition("/")[0])
-                if place.startswith(str(folder))
-            ]
-            splits.append(next(filter(None, map(split_in, places)), None))
-            is_home_made &= len(listed) == 1 and not u.speaker and source.suffix.lower() in TEXT_SUFFIXES
+        splits += [split_in(str(source.parent)) or split_in(u.audio.rpartition("/")[0]) for u in listed]
+        is_home_made &= source.suffix.lower() in TEXT_SUFFIXES and [u.speaker for u in listed] == [""]
         utterances += listed
     if "train" not in splits or not {"dev", "test"} & {*splits}:
         return utterances
     if not is_home_made:
         return take_split(folder, utterances, splits, reading)
-    reading.warnings["its train, dev and test folders are all read; to keep them apart, name one"].append(
-        str(folder)
-    )
+    cause = "its train, dev and test folders are all read; to keep them apart, name one"
+    reading.warnings[cause].append(str(folder))
     return utterances
 
 

@@ -1,7 +1,8 @@
 """Timed tables without a header: Audacity's labels, and ELAN's tab-delimited export."""
 
 import re
-from itertools import takewhile
+from collections import Counter
+from itertools import dropwhile, takewhile
 from pathlib import Path
 
 from asrkit.data.formats.records import Reading, convert_each, parse_seconds
@@ -9,13 +10,14 @@ from asrkit.data.formats.tiers import Segment, Tier
 from asrkit.errors import UserError
 from asrkit.text.tables import Row
 
-TIME = re.compile(r"\d+(:\d\d?){0,2}([.,]\d+)?")
+TIME = re.compile(r"\d+(:\d\d?){0,2}([.,]\d+)?([eE][-+]\d\d?)?")
 MAX_LEADING_CELLS = 2  # ELAN's tier and participant
+SAMPLED_ROWS = 100
 
 
 def holds_labels(rows: list[Row]) -> bool:
     rows = _labels(rows)
-    if not rows or (first := _first_time(rows[0].cells)) is None:
+    if (first := _first_time(rows)) is None:
         return False
     return first > 0 or any(
         not "".join(row.cells[:2]).isdecimal() for row in rows
@@ -24,11 +26,12 @@ def holds_labels(rows: list[Row]) -> bool:
 
 def read_labels(path: Path, rows: list[Row], reading: Reading) -> list[Tier]:
     rows = _labels(rows)
-    first = _first_time(rows[0].cells) or 0
+    first = _first_time(rows) or 0
     # ELAN can write the start, end and duration in up to three forms each. A label may be a number too.
     counts = [len([*takewhile(TIME.fullmatch, row.cells[first:-1])]) for row in rows]
     count = min((count for count in counts if count > 1), default=2) if first else 2
-    forms = [re.sub(r"\d", "", cell) for cell in rows[0].cells[first : first + count]]
+    model = rows[counts.index(max(counts))].cells
+    forms = [re.sub(r"\d", "", cell) for cell in model[first : first + count]]
     start, end = first, first + (forms.index(forms[0], 1) if count > 2 and forms[0] in forms[1:] else 1)
     in_milliseconds = first and all("".join(row.cells[start : end + 1]).isdecimal() for row in rows)
     tiers: dict[str, Tier] = {}
@@ -41,7 +44,7 @@ def read_labels(path: Path, rows: list[Row], reading: Reading) -> list[Tier]:
         text = " ".join(cells[first + count :][: 1 if first else None])
         tiers.setdefault(name, Tier(name, [], speaker)).segments.append(Segment(times[0], times[1], text))
 
-    convert_each(path, rows, convert, reading.faults)
+    convert_each(path, dropwhile(lambda row: not any(row[1][1:]), rows), convert, reading.faults)
     return list(tiers.values())
 
 
@@ -50,6 +53,11 @@ def _labels(rows: list[Row]) -> list[Row]:
     return [row for row in rows if row.cells[0] != "\\" and not row.cells[0].startswith("#file:")]
 
 
-def _first_time(cells: list[str]) -> int | None:
-    timed = [bool(TIME.fullmatch(cell)) for cell in cells[: MAX_LEADING_CELLS + 2]]
-    return next((place for place in range(len(timed) - 1) if timed[place] and timed[place + 1]), None)
+def _first_time(rows: list[Row]) -> int | None:
+    """The column in which most rows have the first of two times."""
+    places: Counter[int | None] = Counter()
+    for _, cells in rows[:SAMPLED_ROWS]:
+        timed = [bool(TIME.fullmatch(cell)) for cell in cells[: MAX_LEADING_CELLS + 2]]
+        if any(cells[1:]):
+            places[next((i for i in range(len(timed) - 1) if timed[i] and timed[i + 1]), None)] += 1
+    return max(places, key=places.__getitem__, default=None)

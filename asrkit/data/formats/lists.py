@@ -43,7 +43,7 @@ def read_list(separator: str, rows: list[Row], finder: Finder) -> list[Utterance
             break
     others = [place for place, cells in enumerate(columns) if place != audio and any(cells)]
     text = _text_column({place: columns[place] for place in others})
-    first = next(row.cells for row in rows if len(row.cells) == width)
+    first = next((cells for _, cells in rows if len(cells) == width and any(cells[1:])), sample[0])
     is_header = bool(separator) and first[audio] not in found and not re.search(r"[\d./]", first[audio])
     if is_header or not found or text is None:
         cause = "it is not clear which column is the text" if found else "no column names recordings near it"

@@ -25,7 +25,8 @@ from asrkit.text.tables import Table, read_table
 JSON_SUFFIXES = {".json", ".jsonl", ".ndjson"}
 AUDIO_NAME = re.compile(rf"(?:{'|'.join(map(re.escape, AUDIO_SUFFIXES))})\b", re.IGNORECASE)
 ANNOTATION_NAME = re.compile(r"(?:.*[/\\])?(.*)\.(?:eaf|textgrid)", re.IGNORECASE)
-GROUPED_DIGITS = re.compile(r"\d{1,3}([.,]\d{3})+")
+GROUPED_DIGITS = re.compile(r"[1-9]\d{0,2}([.,]\d{3})+")  # 1.780 may be under two, or nearly two thousand
+COUNT = re.compile(r"\d+([.,]\d*)?([eE][-+]?\d\d?)?")
 MIN_SAMPLES = 1000  # a span that is longer than this cannot be in seconds
 
 Record = tuple[Columns, list[Any]]
@@ -52,9 +53,8 @@ def read_manifest(path: Path, reading: Reading, recording: Path | None = None) -
         columns, rows = number_columns(usual_width(cells), setting), iter(cells)
         if not _is_header(columns):
             if holds_labels(cells):
-                return speech_in(
-                    path, read_labels(path, cells, reading), find_recording(finder, recording), reading
-                )
+                tiers = read_labels(path, cells, reading)
+                return speech_in(path, tiers, find_recording(finder, recording), reading)
             return read_list(table.separator, cells, finder)
     return _read_records(_rows(path, table._replace(rows=rows), columns, reading.faults), finder, recording)
 
@@ -165,23 +165,20 @@ def _to_seconds(fields: dict[str, Any], columns: Columns, rate_of: Callable[[str
     start, end, units = fields.get("start"), fields.get("end"), columns.units
     if "start" in fields and "end" in fields and not fields.get("duration") and bool(start) != bool(end):
         raise UserError("a start or an end without the other; give both, or -1 for the end of the recording")
-    counts_samples = "stop" in columns.names and ("duration" in fields or is_speechbrain(columns.names))
-    if (
-        counts_samples
-        and not units
-        and f"{start}{end}".isdecimal()
-        and float(str(end)) > float(str(start)) + MIN_SAMPLES
-    ):
-        units = {"start": "samples", "end": "samples"}  # as SpeechBrain writes them
+    # SpeechBrain's start and stop count samples.
+    may_count = "stop" in columns.names and ("duration" in fields or is_speechbrain(columns.names))
+    if may_count and not units and str(start).isdecimal() and str(end).isdecimal():
+        units = (
+            dict.fromkeys(("start", "end"), "samples")
+            if float(str(end)) - float(str(start)) > MIN_SAMPLES
+            else {}
+        )
     for field, unit in units.items():
         if not (value := fields[field]) or value == "-1":
             continue
-        if not re.fullmatch(r"\d+([.,]\d*)?", value := str(value)) or (
-            "," in value and GROUPED_DIGITS.fullmatch(value)
-        ):
+        if not COUNT.fullmatch(value := str(value)) or GROUPED_DIGITS.fullmatch(value):
             raise UserError(
                 f"{value!r:.80} is not a plain count of {unit}; write it without separators, such as 1780"
             )
-        fields[field] = float(value.replace(",", ".")) / (
-            1000 if unit == "ms" else rate_of(str(fields["audio"]))
-        )
+        in_a_second = 1000 if unit == "ms" else rate_of(str(fields["audio"]))
+        fields[field] = float(value.replace(",", ".")) / in_a_second

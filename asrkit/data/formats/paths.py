@@ -6,7 +6,6 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from functools import cached_property, lru_cache
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -25,12 +24,14 @@ MAX_DEPTH = 30  # folders at the end of such a path that are looked for here
 class Finder:
     def __init__(self, manifest: Path, reading: Reading) -> None:
         self.manifest, self.folder, self.reading = manifest, manifest.parent, reading
-        self._list = lru_cache(maxsize=64)(_list)
+        self._list, self._is_folder = reading.remembering(_list), reading.remembering(os.path.isdir)
 
     def place(self, utterances: list[Utterance]) -> list[Utterance]:
         """The utterances with paths for their recordings' names."""
         paths = self.locate(utterance.audio for utterance in utterances)
-        return [Utterance(u.id, paths[u.audio], *u[2:]) for u in utterances]
+        return [
+            u if (path := paths[u.audio]) == u.audio else Utterance(u.id, path, *u[2:]) for u in utterances
+        ]
 
     def locate(self, names: Iterable[str]) -> dict[str, str]:
         """A path for every name. That of a missing file is where it was first looked for."""
@@ -50,11 +51,18 @@ class Finder:
         found: dict[str, str] = {}
         for folder, files in groups.items():
             paths = self._in_one_place(folder, files)
-            are_ids = not any(os.path.splitext(file)[1].lower() in AUDIO_SUFFIXES for file in files.values())  # noqa: PTH122
+            are_ids = not any(file[file.rfind(".") :].lower() in AUDIO_SUFFIXES for file in files.values())
             if not FOREIGN.match(folder) and (are_ids or not (paths or folder)):
                 paths |= {n: p for n in files if n not in paths and (p := self._by_id(folder, files[n]))}
             found |= paths
         return found
+
+    def beside(self, stem: str) -> Path | None:
+        """The recording of this name in the manifest's own folder."""
+        there = self._list(f"{self.folder}/")[0]
+        names = (there.get(stem + suffix) or there.get(fold(stem) + suffix) for suffix in AUDIO_SUFFIXES)
+        copies = [self.folder / name for name in names if name]
+        return best_copy(copies) if copies else None
 
     def _in_one_place(self, folder: str, files: dict[str, str]) -> dict[str, str]:
         best: dict[str, str] = {}
@@ -90,18 +98,19 @@ class Finder:
 
     def _respelt(self, folder: str) -> str | None:
         """A folder as this file system spells it. Windows and macOS disregard case and Unicode's forms."""
-        if os.path.isdir(folder):  # noqa: PTH112
+        if self._is_folder(folder):
             return folder
         place = "/"
         for part in filter(None, folder.split("/")):
-            if not os.path.isdir(place + part) and not (part := self._list(place)[1].get(fold(part), "")):  # noqa: PTH112
+            if not self._is_folder(place + part) and not (part := self._list(place)[1].get(fold(part), "")):
                 return None
             place += f"{part}/"
         return place
 
     def _by_id(self, folder: str, name: str) -> str | None:
         parent = folder[:-1].rpartition("/")[2]
-        paths = self._recordings.get(fold(f"{parent}/{name}")) or self._recordings.get(fold(name), [])
+        index = self.reading.remembering(_index)(self.folder)
+        paths = index.get(fold(f"{parent}/{name}")) or index.get(fold(name), [])
         paths = [path for path in paths if not folder or folder.split("/")[0] in (".", *path.parts)]
         paths = [path for path in paths if path.parent == self.folder / folder] or paths
         paths = [path for path in paths if f"{path.parent}/".endswith(f"/{folder}")] or paths
@@ -110,18 +119,6 @@ class Finder:
             fault = f"{self.manifest}: {name} could be {paths[0]} or {paths[-1]}; give its path"
             self.reading.faults.append(fault)
         return str(best_copy(paths)) if paths else None
-
-    @cached_property
-    def _recordings(self) -> dict[str, list[Path]]:
-        """Those in and below the manifest's folder, by name, by stem, and by folder and stem."""
-        audio = sort_files(self.folder)[0]
-        if not audio and TEXT_FOLDER.fullmatch(self.folder.name):
-            audio = sort_files(self.folder.parent)[0]
-        index = defaultdict(list)
-        for path in audio:
-            for name in {fold(path.stem), fold(path.name), fold(f"{path.parent.name}/{path.stem}")}:
-                index[name].append(path)
-        return index
 
 
 def best_copy(copies: Iterable[Path]) -> Path:
@@ -153,3 +150,15 @@ def _list(folder: str) -> tuple[dict[str, str], dict[str, str]]:
         {fold(name): name for name in names} | {name: name for name in names} for names in kinds
     )
     return files, folders
+
+
+def _index(folder: Path) -> dict[str, list[Path]]:
+    """The recordings in and below a folder, by name, by stem, and by folder and stem."""
+    audio = sort_files(folder)[0]
+    if not audio and TEXT_FOLDER.fullmatch(folder.name):
+        audio = sort_files(folder.parent)[0]
+    index = defaultdict(list)
+    for path in audio:
+        for name in {fold(path.stem), fold(path.name), fold(f"{path.parent.name}/{path.stem}")}:
+            index[name].append(path)
+    return index

@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import lru_cache
 from itertools import chain
 from pathlib import Path
 from typing import Any, TypeVar
@@ -36,6 +37,13 @@ class Reading:
     notes: dict[str, list[Path]] = field(default_factory=lambda: defaultdict(list))  # with their files
     warnings: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))  # with what they name
     met: set[str] = field(default_factory=set)  # the names in data.columns and data.tiers that a file has
+    _remembered: dict[Callable, Any] = field(default_factory=dict)
+
+    def remembering(self, look: Callable[..., Result]) -> Callable[..., Result]:
+        """`look` with a memory, so that a folder is not listed again for each of its many files."""
+        if look not in self._remembered:
+            self._remembered[look] = lru_cache(maxsize=256)(look)
+        return self._remembered[look]
 
     @contextmanager
     def gathering(self, path: Path) -> Iterator[None]:
