@@ -1,4 +1,7 @@
-"""CPU time and memory to load a synthetic manifest in each format, beside Lhotse on its own."""
+"""CPU time and memory to load a synthetic manifest in each format, beside Lhotse on its own.
+
+The recordings do not exist, so our times include a search for them in every place.
+"""
 
 import argparse
 import importlib.util

@@ -152,6 +152,13 @@ def test_paths_from_the_working_folder_never_replace_those_beside_the_manifest(t
     assert [clean(tmp_path, f"data/{name}.csv")[0][0] for name in "ab"] == ["data/a.wav", "here/b.wav"]
 
 
+def test_bare_names_are_taken_from_a_folder_below_only_if_all_are_there(tmp_path):
+    write(tmp_path, {"x/a.wav": 1, "m.csv": "audio,text\na.wav,one\nb.wav,two"})
+    assert [row[0] for row in clean(tmp_path, "m.csv")] == ["a.wav", "b.wav"]
+    write(tmp_path, {"x/b.wav": 1})
+    assert [row[0] for row in clean(tmp_path, "m.csv")] == ["x/a.wav", "x/b.wav"]
+
+
 def test_sox_may_state_the_rate_of_its_input_but_not_change_it(tmp_path):
     commands = "a sox -r 8k -c 1 a.wav -t wav - |\nb sox -r 16000 a.wav -t wav - |"
     write(tmp_path, {"a.wav": 1, "wav.scp": commands, "text": "a one\nb one"})

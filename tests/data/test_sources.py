@@ -75,7 +75,7 @@ CELLS = st.text("ab é,;|\"'=\\", min_size=1).map(str.strip).filter(bool)
     st.booleans(),
 )
 def test_whatever_a_spreadsheet_writes_is_read_back(tmp_path_factory, rows, separator, quote_all):
-    folder = tmp_path_factory.getbasetemp()
+    (folder := tmp_path_factory.getbasetemp() / "sheets").mkdir(exist_ok=True)
     rows = [(f"{i}.wav", "\n".join(text), speaker) for i, (text, speaker) in enumerate(rows)]
     with (folder / "m.csv").open("w", newline="", encoding="utf-8") as file:
         writer = csv.writer(
@@ -98,7 +98,8 @@ VALUES = st.recursive(
 @given(st.lists(st.dictionaries(st.sampled_from(KEYS), VALUES), max_size=2), st.tuples(VALUES, VALUES))
 def test_any_json_gives_utterances_or_faults(tmp_path_factory, records, fields):
     records = [*records, {"audio": "z.wav", "text": "z", "start": fields[0], "speaker": fields[1]}]
-    utterances, faults = read(tmp_path_factory.getbasetemp(), "m.jsonl", lines(*records))
+    (folder := tmp_path_factory.getbasetemp() / "objects").mkdir(exist_ok=True)
+    utterances, faults = read(folder, "m.jsonl", lines(*records))
     assert utterances or faults
     assert all(u.start >= 0 and isinstance(u.speaker, str) and u.id.encode() for u in utterances)
 

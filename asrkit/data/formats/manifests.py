@@ -129,7 +129,8 @@ def _read_records(
             labels = {columns.names[place]: cells[place] for place in columns.tiers}
         else:
             if split != "" or fields.get("text"):  # Common Voice lists what is yet to be transcribed
-                utterances.append(make_utterance(**{"text": None} | fields))
+                fields.setdefault("text", None)
+                utterances.append(make_utterance(**fields))
                 splits.append(split_of(split) if split else None)
             return
         for name, text in filter(lambda label: label[1], labels.items()):

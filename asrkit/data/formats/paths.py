@@ -35,12 +35,11 @@ class Finder:
 
     def locate(self, names: Iterable[str]) -> dict[str, str]:
         """A path for every name. That of a missing file is where it was first looked for."""
-        spelt = {name: _spelt(name) for name in names}
-        found = self.find(spelt)
-        return {
-            name: found.get(name) or (path if FOREIGN.match(path) else f"{self.folder}/{path}")
-            for name, path in spelt.items()
-        }
+        paths = dict.fromkeys(names, "")
+        paths |= self.find(paths)
+        for name in [name for name, path in paths.items() if not path]:
+            paths[name] = path if FOREIGN.match(path := _spelt(name)) else f"{self.folder}/{path}"
+        return paths
 
     def find(self, names: Iterable[str]) -> dict[str, str]:
         """The paths of those that exist. Names in one folder are all found in one folder."""
@@ -53,7 +52,12 @@ class Finder:
             paths = self._in_one_place(folder, files)
             are_ids = not any(file[file.rfind(".") :].lower() in AUDIO_SUFFIXES for file in files.values())
             if not FOREIGN.match(folder) and (are_ids or not (paths or folder)):
-                paths |= {n: p for n in files if n not in paths and (p := self._by_id(folder, files[n]))}
+                deeper = {n: p for n in files if n not in paths and (p := self._by_id(folder, files[n]))}
+                if are_ids:
+                    paths |= deeper
+                elif len(deeper) == len(files):  # a few could be other recordings with those names
+                    paths = deeper
+                    self._note("its recordings are found in the folders below it")
             found |= paths
         return found
 
@@ -68,17 +72,19 @@ class Finder:
         best: dict[str, str] = {}
         note = ""
         for candidate, remark in self._candidates(folder):
-            if (place := self._respelt(candidate)) is None:
+            if (place := self._respelt(candidate)) is None or not (there := self._list(place)[0]):
                 continue
-            there = self._list(place)[0]
             spellings = ((name, there.get(file) or there.get(fold(file))) for name, file in files.items())
             if len(paths := {name: place + real for name, real in spellings if real}) > len(best):
                 best, note = paths, remark
             if 2 * len(best) > len(files) or (not folder and "." not in next(iter(files))):
                 break
+        self._note(note)
+        return best
+
+    def _note(self, note: str) -> None:
         if note and self.manifest not in self.reading.notes[note][-1:]:
             self.reading.notes[note].append(self.manifest)
-        return best
 
     def _candidates(self, folder: str) -> Iterator[tuple[str, str]]:
         """Where a folder that the manifest names could be, the likeliest first, and what to say if it is."""

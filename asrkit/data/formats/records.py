@@ -2,7 +2,6 @@
 
 import json
 import math
-import os
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
@@ -91,7 +90,7 @@ def make_utterance(
         )
     try:
         "".join((text, id, speaker)).encode()
-        os.fsencode(audio)
+        audio.encode(errors="surrogateescape")  # a file's name may hold any bytes
     except (TypeError, UnicodeEncodeError):
         raise UserError(f"the id, speaker, path or text of {audio!a} is not valid text; retype it") from None
     start = 0.0 if start in (None, "") else parse_seconds(start)

@@ -27,7 +27,8 @@ def take_split(
     path: Path, utterances: list[Utterance], splits: Sequence[str | None], reading: Reading
 ) -> list[Utterance]:
     """Training never gets dev or test utterances. Dev and test get their own, or else each other's."""
-    counts = Counter(splits)
+    if not any(counts := Counter(splits)):
+        return utterances
     if reading.role == "train":
         wanted = {"train", None}
     else:
