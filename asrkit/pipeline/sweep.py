@@ -22,14 +22,19 @@ def sweep(jobs: list[Job], overrides: Sequence[str], config_dir: str | None, sel
         _check_selection(jobs, select)
     folders = [RunFolder(Path(job.config.run_dir or "").absolute()) for job in jobs]
     root, parent = Path(os.path.commonpath([folder.path.parent for folder in folders])), os.getpid()
+    gpus = os.environ.get("CUDA_VISIBLE_DEVICES")
 
     def run_job(number: int, launcher: str) -> None:
         job = jobs[number]
         if os.getpid() != parent:
             cli.take_over_process()
+        local = launcher in ("local", "submitit_local")
+        if local and not os.environ["CUDA_VISIBLE_DEVICES"]:  # submitit has hidden them
+            del os.environ["CUDA_VISIBLE_DEVICES"]
+            os.environ.update({} if gpus is None else {"CUDA_VISIBLE_DEVICES": gpus})
         from asrkit.pipeline.stages import run_stages
 
-        if launcher == "submitit_local" and not job.config.trainer.threads:
+        if local and not job.config.trainer.threads:
             # That launcher starts all jobs at once on this machine. Joblib divides the threads itself.
             job.config.trainer.threads = max((os.cpu_count() or 1) // len(jobs), 1)
         try:
@@ -43,7 +48,10 @@ def sweep(jobs: list[Job], overrides: Sequence[str], config_dir: str | None, sel
     for folder in folders:
         folder.path.mkdir(parents=True, exist_ok=True)
         folder.unfinished_mark.touch()
-    launch(run_job, overrides, config_dir, root / ".hydra")
+    try:
+        launch(run_job, overrides, config_dir, root / ".hydra")
+    except RuntimeError as error:  # a job was refused, or killed as for lack of memory
+        raise UserError(f"the launcher failed, and other jobs may still be running: {error}") from None
     if any(folder.results() for folder in folders):
         from asrkit.reports.comparison import compare_runs
 

@@ -7,6 +7,7 @@ import sys
 import time
 
 import psutil
+import pytest
 import torch
 from safetensors.torch import load_file
 
@@ -51,3 +52,37 @@ def test_the_slurm_preset_asks_for_a_gpu_cores_and_memory_and_to_be_requeued(tin
     asked = {line.removeprefix("#SBATCH --") for line in (tmp_path / "submitted").read_text().splitlines()}
     assert {"gpus-per-node=1", "cpus-per-task=8", "mem=20GB", "array=0-1%2"} < asked
     assert {"time=240", "signal=USR2@120", "requeue"} < asked
+
+
+SHOW_GPUS = """
+import os, sys, types
+stages = sys.modules["asrkit.pipeline.stages"] = types.ModuleType("stages")
+stages.run_stages = lambda job: print("sees", os.environ.get("CUDA_VISIBLE_DEVICES"))
+"""
+
+
+@pytest.mark.parametrize(("launcher", "gpus"), [("submitit_local", None), ("local", "2,3")])
+def test_local_jobs_see_the_gpus_of_the_shell(launcher, gpus, tmp_path, monkeypatch):
+    (tmp_path / "sitecustomize.py").write_text(SHOW_GPUS)
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", gpus or "")
+    if not gpus:
+        monkeypatch.delenv("CUDA_VISIBLE_DEVICES")
+    subprocess.run([*SWEEP, f"hydra/launcher={launcher}", f"run_dir={tmp_path}"], check=True, timeout=600)
+    assert f"sees {gpus}\n" in next(tmp_path.rglob("*_log.out")).read_text()
+
+
+def test_a_cluster_that_is_not_there_is_an_error(command, tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    with pytest.raises(SystemExit, match=r"the launcher failed.*srun"):
+        command("train", "-m", "hydra/launcher=slurm", f"run_dir={tmp_path}")
+
+
+def test_a_finished_run_trims_the_cache(command, tiny, tmp_path, monkeypatch):
+    monkeypatch.setenv("ASRKIT_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setenv("ASRKIT_CACHE_GB", "0")
+    for name, *arguments in ["train", *tiny], ["decode"]:
+        command(name, *arguments, f"run_dir={tmp_path}/run")
+        assert list(tmp_path.glob("cache/features*/*/??")) and not list(
+            tmp_path.glob("cache/features*/*/??/*")
+        )
