@@ -20,6 +20,7 @@ class Fbank(nn.Module):
 
     def __init__(self, sample_rate: int = 16000, bins: int = 80) -> None:
         super().__init__()
+        self.sample_rate = sample_rate
         self.length, self.shift = int(sample_rate * WINDOW_SECONDS), sample_rate // FRAMES_PER_SECOND
         self.fft_size = 1 << (self.length - 1).bit_length()
         povey = torch.hann_window(self.length, periodic=False) ** 0.85
@@ -40,6 +41,10 @@ class Fbank(nn.Module):
         starts = range(0, waveform.shape[-1] - self.length + 1, step)
         blocks = [self._energies(waveform[..., at : at + step - self.shift + self.length]) for at in starts]
         return torch.cat(blocks, -2).clamp_min_(torch.finfo(torch.float32).eps).log_()
+
+    def count(self, samples: int) -> int:
+        """How many frames so many samples give."""
+        return max((samples - self.length) // self.shift + 1, 0)
 
     def _energies(self, samples: Tensor) -> Tensor:
         # Pre-emphasis is the same in every frame but for its first sample, where the window is 0.

@@ -24,7 +24,7 @@ def effective_settings(config: Config) -> dict[str, Any]:
         for setting in settings_of(config)
         if setting.effective
         and not setting.rule.incidental
-        and setting.value not in (None, implied.get(setting.name))
+        and setting.value not in (None, {}, implied.get(setting.name))
         and not (setting.name.startswith("lm.") and config.decoder.name == "greedy")
     }
 

@@ -26,7 +26,7 @@ class Rule:
 
 def key(default: Any, help: str, **rule: Any) -> Any:
     metadata = {"rule": Rule(help, **rule)}
-    if isinstance(default, list):
+    if isinstance(default, list | dict):
         return field(default_factory=default.copy, metadata=metadata)
     return field(default=default, metadata=metadata)
 

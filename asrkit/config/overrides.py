@@ -123,10 +123,15 @@ def quote(value: str | PathLike[str]) -> str:
 
 
 def _complete(overrides: Sequence[str]) -> list[str]:
-    """Naming data without a recipe means that data alone, not the demo's with one set replaced."""
+    """Naming data without a recipe means that data alone, not the demo's with one set replaced.
+
+    The keys of a user's layer are not in the schema, so Hydra wants them marked as additions.
+    """
     keys = split_overrides(overrides).keys()
     own_data = "recipe" not in keys and keys & {"data", "data.train", "data.corpus"}
-    return ["recipe=custom"] * bool(own_data) + _quoted(overrides)
+    return ["recipe=custom"] * bool(own_data) + _quoted(
+        [re.sub(r"^\+?(?=model\.layer\.)", "++", each) for each in overrides]
+    )
 
 
 def _quoted(overrides: Sequence[str]) -> list[str]:

@@ -4,7 +4,7 @@ A key that is added with a default that changes results also gets `before=`, whi
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from asrkit.config.keys import key, section
@@ -14,6 +14,7 @@ POSITIVE, FROM_ZERO, CHANCE, SHARE = "(0, inf)", "[0, inf)", "[0, 1)", "[0, 1]"
 WEIGHT = "[-100, 100]"
 GRANULARITIES, GATES = ("element", "frame", "sequence"), "ifo"
 DEVICES, BACKENDS = ("auto", "cpu", "cuda"), ("auto", "reference", "cpu", "cuda")
+TARGET, SOURCE = "_target_", "_source_"  # in model.layer: the class, and a checksum of its file
 PRESET = "The preset's name. Choose a preset as GROUP=NAME; this key only records it"
 
 
@@ -39,6 +40,12 @@ class DataConfig:
 class FeatureConfig:
     sample_rate: int | None = key(None, "8000 if no recording has more, else 16000", within="[4000, 96000]")
     bins: int = key(80, "Mel bins", within="[8, 256]")
+    silence: str = key(
+        "trim",
+        "Whether a model that subtracts each utterance's mean has long silence taken out first",
+        choices=("trim", "trim_in_recognition", "keep"),
+        before="trim_in_recognition",
+    )
 
 
 @dataclass
@@ -52,8 +59,12 @@ class TokenizerConfig:
     )
 
 
-def _is_lstmp(model: "ModelConfig") -> bool:
+def _projects(model: "ModelConfig") -> bool:
     return model.cell == "lstmp"
+
+
+def _is_lstmp(model: "ModelConfig") -> bool:
+    return model.cell == "lstmp" and not model.layer
 
 
 def _convolves(model: "ModelConfig") -> bool:
@@ -64,6 +75,7 @@ def _convolves(model: "ModelConfig") -> bool:
 class ModelConfig:
     name: str = key("blstmp", PRESET)
     cell: str = key("lstmp", "Our layer, or one of torch's", choices=("lstmp", "lstm", "gru", "rnn"))
+    layer: dict[str, Any] = key({}, "Your own layer: its class as _target_, and its arguments")
     backend: str = key("auto", "The kernels; reference is plain torch", choices=BACKENDS)
     normalization: str = key(
         "utterance", "Whose mean is subtracted; global needs no future audio", choices=("utterance", "global")
@@ -76,9 +88,9 @@ class ModelConfig:
     )
     layers: int | None = key(None, "Recurrent layers", within=POSITIVE)
     cell_dim: int | None = key(None, "Cells in each direction of a layer", within=POSITIVE)
-    output_dim: int | None = key(None, "The projection; half of cell_dim", within=POSITIVE, needs=_is_lstmp)
+    output_dim: int | None = key(None, "The projection; half of cell_dim", within=POSITIVE, needs=_projects)
     recurrent_dim: int | None = key(
-        None, "How much of it is fed back; half of output_dim", within=POSITIVE, needs=_is_lstmp
+        None, "How much of it is fed back; half of output_dim", within=POSITIVE, needs=_projects
     )
     bidirectional: bool = key(True, "Whether layers also run backward in time")
     residual: bool = key(True, "Whether each layer has a layer norm and a skip connection")
@@ -119,8 +131,22 @@ class GatesConfig(PlaceConfig):
 @dataclass
 class DropoutConfig:
     name: str = key("custom", PRESET)
-    p: float = key(0.1, "The peak chance of dropping", within=CHANCE, needs=lambda own: own.peaks)
+    p: float = key(
+        0.1, "The peak chance of dropping", within=CHANCE, needs=lambda own: own.peaks and not own.rates
+    )
     schedule: Any = key("kaldi", "kaldi, constant, or points: [0,0@0.2,1@0.5,0]", needs=lambda own: own.peaks)
+    layers: list[int] | None = key(
+        None,
+        "The layers with dropout, counted from 1; all by default",
+        within=POSITIVE,
+        needs=lambda own: own.peaks,
+    )
+    rates: list[float] | None = key(
+        None,
+        "For each of those layers, a rate in place of dropout.p",
+        within=CHANCE,
+        needs=lambda own: own.peaks,
+    )
     gates: GatesConfig = section(GatesConfig)
     output: PlaceConfig = section(PlaceConfig)
     recurrent: PlaceConfig = section(PlaceConfig)
@@ -129,7 +155,15 @@ class DropoutConfig:
     def peaks(self) -> dict[str, float]:
         """The peak chance of dropping at each place that is switched on."""
         places = {name: getattr(self, name) for name in PLACES}
-        return {name: self.p if at.p is None else at.p for name, at in places.items() if _is_on(at)}
+        p = max(self.rates or [self.p])
+        return {name: p if at.p is None else at.p for name, at in places.items() if _is_on(at)}
+
+    def of_layer(self, number: int) -> "DropoutConfig":
+        """The dropout of one layer, counted from 1."""
+        if self.layers is not None and number not in self.layers:
+            return DropoutConfig()
+        position = self.layers.index(number) if self.layers else number - 1
+        return replace(self, rates=self.rates and [self.rates[position]])
 
 
 PLACES = ("gates", "output", "recurrent")
@@ -147,6 +181,30 @@ class AugmentConfig:
     time_masks: float = key(0.0, "Stretches that are masked in each second", within=FROM_ZERO)
     time_width: int = key(10, "Their most frames", within=FROM_ZERO, needs=lambda own: own.time_masks)
     consistency: float = key(0.0, "Above 0, two views of each utterance learn to agree", within=FROM_ZERO)
+    noisy: float = key(0.0, "The chance of added noise or babble", within=SHARE)
+    reverb: float = key(0.0, "The chance of a room's reverberation", within=SHARE)
+    band: float = key(0.0, "The chance of a narrow band, such as a telephone's", within=SHARE)
+    codec: float = key(0.0, "The chance of a lossy codec's distortion", within=SHARE)
+    clipping: float = key(0.0, "The chance of clipping", within=SHARE)
+    edges: float = key(0.0, "The chance, at each end, of up to a second more without speech", within=SHARE)
+    speechless: float = key(
+        0.0, "The chance that a sound without words takes an utterance's place", within=CHANCE
+    )
+    noise: Any = key(
+        None,
+        "Your own recordings of noise: a folder or a list",
+        path=True,
+        needs=lambda own: own.noisy or own.edges or own.speechless,
+    )
+    rooms: Any = key(
+        None, "Your own impulse responses: a folder or a list", path=True, needs=lambda own: own.reverb
+    )
+
+    @property
+    def has_acoustics(self) -> bool:
+        return any(
+            (self.noisy, self.reverb, self.band, self.codec, self.clipping, self.edges, self.speechless)
+        )
 
 
 @dataclass
@@ -189,7 +247,7 @@ class LMConfig:
         None, "A path or a list; the training transcripts by default", path=True, needs=_is_estimated
     )
     arpa: str | None = key(
-        None, "An ARPA file, or tgsmall or tgmed", path=True, needs=lambda own: own.name != "none"
+        None, "An ARPA file, or tgsmall, tgmed or thchs30", path=True, needs=lambda own: own.name != "none"
     )
     transcript_weight: float | None = key(
         None,
@@ -221,6 +279,7 @@ class DecoderConfig:
     oov_penalty: float | None = key(None, "For a word outside the LM; tuned", within=WEIGHT, needs=_searches)
     hotwords: list[str] = key([], "Words to favour", needs=_searches)
     hotword_bonus: float = key(5.0, "How strongly", within=WEIGHT, needs=_searches)
+    calibration: Any = key(None, "The weights behind word confidences; fitted on dev", incidental=True)
 
 
 DECODER_WEIGHTS = ("lm_weight", "word_bonus", "blank_penalty", "oov_penalty")
@@ -257,6 +316,11 @@ class Config:
     lm: LMConfig = section(LMConfig)
     decoder: DecoderConfig = section(DecoderConfig)
     report: ReportConfig = section(ReportConfig)
+
+
+def heard_features(features: FeatureConfig, model: ModelConfig) -> FeatureConfig:
+    """Silence shifts only an utterance's own mean. A model with stored statistics hears all of the audio."""
+    return features if model.normalization == "utterance" else replace(features, silence="keep")
 
 
 @dataclass

@@ -5,7 +5,7 @@ from itertools import pairwise
 
 from asrkit.config.keys import check_values
 from asrkit.config.schedules import SPELLING, Schedule
-from asrkit.config.schema import GATES, Config, LMConfig, ModelConfig
+from asrkit.config.schema import GATES, TARGET, Config, LMConfig, ModelConfig
 from asrkit.errors import UserError
 
 
@@ -39,9 +39,14 @@ def _validate_dropout(config: Config) -> None:
     if peak != 1 and not all(math.isclose(peak, p) for p in dropout.peaks.values()):
         raise UserError(f"dropout.schedule peaks at {peak:g}, which is neither 1 nor dropout.p; {SPELLING}")
     check_gates(dropout.gates.which)
+    if model.layers and max(dropout.layers or [0]) > model.layers:
+        raise UserError(f"dropout.layers={dropout.layers}, but the model has only {model.layers} layers")
+    chosen = model.layers if dropout.layers is None else len(set(dropout.layers))
+    if dropout.rates is not None and chosen not in (None, len(dropout.rates)):
+        raise UserError(f"dropout.rates={dropout.rates} must give a rate for each of {chosen} layers")
     if lacking := [place for place in dropout.peaks if place not in model.dropout_places]:
         raise UserError(
-            f"the model runs on torch's own {model.cell} layer, which has no {' or '.join(lacking)} dropout; "
+            f"the model runs on {_layer_name(model)}, which has no {' or '.join(lacking)} dropout; "
             "use dropout=none or dropout=per_element, or an LSTMP model"
         )
 
@@ -49,5 +54,11 @@ def _validate_dropout(config: Config) -> None:
 def _validate_model(model: ModelConfig) -> None:
     if model.delays is not None and len(model.delays) != (model.layers or len(model.delays) or 1):
         raise UserError(f"model.delays={model.delays} must have one entry for each layer")
-    if model.cell != "lstmp" and (model.delays or model.decay != 1):
-        raise UserError(f"torch's {model.cell} layer has no delays or decay; leave those settings out")
+    if model.layer and (model.cell != "lstmp" or not isinstance(model.layer.get(TARGET), str)):
+        raise UserError(f"name the layer by model.cell or by model.layer.{TARGET}=MODULE.CLASS; give one")
+    if (model.layer or model.cell != "lstmp") and (model.delays or model.decay != 1):
+        raise UserError(f"{_layer_name(model)} has no delays or decay; leave those settings out")
+
+
+def _layer_name(model: ModelConfig) -> str:
+    return model.layer.get(TARGET) or f"torch's own {model.cell} layer"

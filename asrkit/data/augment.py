@@ -28,11 +28,10 @@ class Augmentation(NamedTuple):
     bins_kept: Tensor  # (B, bins)
 
     def distort(self, features: Tensor) -> Tensor:
-        """Change the tempo, frequency axis and level of (utterances, frames, bins), to (B, T, bins)."""
-        (utterances, frames, bins), batch = features.shape, len(self.lengths)
-        utterance = torch.arange(batch, device=features.device) // (batch // utterances)
-        rows = self.source_frames + frames * utterance[:, None]
-        stretched = features.flatten(0, 1).index_select(0, rows.flatten()).view(batch, -1, bins).float()
+        """Change the tempo, frequency axis and level of (B, frames, bins), to (B, T, bins)."""
+        batch, frames, bins = features.shape
+        rows = self.source_frames + frames * torch.arange(batch, device=features.device)[:, None]
+        stretched = features.flatten(0, 1).index_select(0, rows.flatten()).view(batch, -1, bins)
         distance = torch.arange(bins, device=features.device)[:, None] - self.source_bins[:, None]
         return torch.baddbmm(self.gain[:, None, None], stretched, (1 - distance.abs()).clamp_min(0))
 

@@ -1,7 +1,8 @@
 """Which utterances go together, and their padded tensors."""
 
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
 import numpy as np
@@ -44,13 +45,12 @@ def pad(arrays: Sequence[np.ndarray], shortest: int = 1) -> tuple[Tensor, Tensor
     return torch.from_numpy(padded), torch.tensor(lengths)
 
 
-def prefetch(load: Callable[[Item], Loaded], items: Iterable[Item]) -> Iterator[Loaded]:
-    """`map`, with the next item loading while this one is in use."""
-    with ThreadPoolExecutor(1) as pool:
-        current = None
+def prefetch(load: Callable[[Item], Loaded], items: Iterable[Item], ahead: int = 1) -> Iterator[Loaded]:
+    """`map`, with the next items loading, each in a thread, while this one is in use."""
+    with ThreadPoolExecutor(ahead) as pool:
+        loading: deque[Future[Loaded]] = deque()
         for item in items:
-            current, previous = pool.submit(load, item), current
-            if previous:
-                yield previous.result()
-        if current:
-            yield current.result()
+            loading.append(pool.submit(load, item))
+            if len(loading) > ahead:
+                yield loading.popleft().result()
+        yield from (future.result() for future in loading)

@@ -23,7 +23,9 @@ import torch
 
 from asrkit.audio.fbank import Fbank
 from asrkit.audio.reading import Span, channel_fault, read_spans
+from asrkit.audio.silence import trim_silence
 from asrkit.audio.sound import open_sound
+from asrkit.config import FeatureConfig
 from asrkit.data.utterance import Utterance
 from asrkit.errors import UserError
 from asrkit.files import atomic, cache_dir, content_digest, write_text
@@ -54,6 +56,7 @@ class Entry(NamedTuple):
     recording: str  # the digest of the audio file
     sound: bytes  # the digest of the samples, which is the same in any lossless format; empty for silence
     channels_differ: bool = False  # whether channels with different speech were mixed
+    untrimmed: int = 0  # its frames with all of its silence
 
 
 @dataclass(frozen=True)
@@ -106,7 +109,7 @@ class SpeechSet:
     def fingerprint(self) -> str:
         """Changes with the ids, texts and audio, but not with where the files are."""
         return _digest(
-            (u.id, u.text, entry.recording, round(u.start, 3), entry.frames, u.channel)
+            (u.id, u.text, entry.recording, round(u.start, 3), entry.untrimmed, u.channel)
             for u, entry in zip(self.utterances, self.entries, strict=True)
         )
 
@@ -128,41 +131,35 @@ def scan_recordings(utterances: Iterable[Utterance]) -> dict[str, Recording | Us
     return dict(zip(paths, recordings, strict=True))
 
 
-def build_set(
-    utterances: list[Utterance],
-    recordings: dict[str, Recording | UserError],
-    sample_rate: int,
-    bins: int,
-    dtype: str,
-) -> tuple[SpeechSet, list[str]]:
-    """Compute the features that the cache lacks. Returns the usable utterances, and the others' faults."""
-    return build_sets([(utterances, dtype)], recordings, sample_rate, bins)[0]
-
-
 def build_sets(
-    sets: list[tuple[list[Utterance], str]],
-    recordings: dict[str, Recording | UserError],
-    sample_rate: int,
-    bins: int,
-) -> list[tuple[SpeechSet, list[str]]]:
-    """`build_set` for several sets, each with its dtype, decoding a recording once for all of them."""
-    fbank, root = Fbank(sample_rate, bins), _folder()
-    wanted: dict[str, list[tuple[Utterance, str]]] = defaultdict(list)
-    for utterances, dtype in sets:
+    sets: dict[str, list[Utterance]], recordings: dict[str, Recording | UserError], features: FeatureConfig
+) -> dict[str, tuple[SpeechSet, list[str]]]:
+    """Compute the features that the cache lacks, decoding each recording once.
+
+    Returns each set's usable utterances, and the others' faults.
+    """
+    sample_rate, bins, root = features.sample_rate, features.bins, _folder()
+    assert sample_rate
+    fbank = Fbank(sample_rate, bins)
+    # Half precision halves the largest set; the others get exactly what transcribing computes.
+    dtypes = {name: "float16" if name == "train" else "float32" for name in sets}
+    wanted: dict[str, list[tuple[Utterance, str, bool]]] = defaultdict(list)
+    for name, utterances in sets.items():
+        trim = features.silence == "trim" if name == "train" else features.silence != "keep"
         for utterance in utterances:
-            wanted[utterance.audio].append((utterance, dtype))
+            wanted[utterance.audio].append((utterance, dtypes[name], trim))
 
     def load(audio: str) -> list[tuple[Utterance, Entry] | UserError]:
         if isinstance(recording := recordings[audio], UserError):
             raise UserError(str(recording))
         results: list = []
         missing = []
-        for utterance, dtype in wanted[audio]:
+        for utterance, dtype, trim in wanted[audio]:
             duration = _duration_to_read(utterance, recording.seconds)
             key = _digest([(recording.digest, float(utterance.start), duration, utterance.channel)])
-            file = root / f"{sample_rate}-{bins}-{dtype}/{key[:2]}/{key[2:]}"
+            file = root / f"{sample_rate}-{bins}-{dtype}{'-trimmed' * trim}/{key[:2]}/{key[2:]}"
             if header := _read_header(file):
-                results.append(_entry(utterance, file, recording, header, sample_rate))
+                results.append(_entry(utterance, file, recording, header, fbank))
             elif fault := channel_fault(utterance.channel, recording.channels):
                 results.append(UserError(f"{audio}: {fault}"))
             else:
@@ -174,35 +171,42 @@ def build_sets(
         ]
         for number, samples, channels_differ in read_spans(audio, sample_rate, spans) if spans else ():
             place, duration, file = missing[number]
-            utterance, dtype = wanted[audio][place]
+            utterance, dtype, trim = wanted[audio][place]
             if fault := _length_fault(utterance, len(samples) / sample_rate, duration):
                 results[place] = UserError(f"{audio}: {fault}")
                 continue
-            features = fbank(torch.from_numpy(samples)).numpy().astype(dtype)
-            header = _write(file, samples, features, channels_differ)
-            results[place] = _entry(utterance, file, recording, header, sample_rate)
+            heard = trim_silence(samples, sample_rate).samples if trim else samples
+            if dtype == dtypes.get("train") and not len(heard):  # its transcript says that there is speech
+                heard = samples
+            header = _write(
+                file, samples, fbank(torch.from_numpy(heard)).numpy().astype(dtype), channels_differ
+            )
+            results[place] = _entry(utterance, file, recording, header, fbank)
         return results[::-1]  # to be popped in order
 
     loaded = dict(zip(wanted, _map(load, list(wanted), "computing features"), strict=True))
-    built = []
-    for utterances, dtype in sets:
+    built = {}
+    for name, utterances in sets.items():
         results = [r if isinstance(r := loaded[u.audio], UserError) else r.pop() for u in utterances]
         faults = [
             f"{u.id}: {r}" for u, r in zip(utterances, results, strict=True) if isinstance(r, UserError)
         ]
         usable = [result for result in results if not isinstance(result, UserError)]
-        built.append(
-            (SpeechSet([pair[0] for pair in usable], [pair[1] for pair in usable], bins, dtype), faults)
+        built[name] = (
+            SpeechSet([pair[0] for pair in usable], [pair[1] for pair in usable], bins, dtypes[name]),
+            faults,
         )
     return built
 
 
 def _entry(
-    utterance: Utterance, file: Path, recording: Recording, header: Header, sample_rate: int
+    utterance: Utterance, file: Path, recording: Recording, header: Header, fbank: Fbank
 ) -> tuple[Utterance, Entry]:
     count, frames, sound, channels_differ = header
-    entry = Entry(str(file), frames, recording.digest, sound if any(sound) else b"", channels_differ)
-    return utterance._replace(duration=count / sample_rate), entry
+    entry = Entry(
+        str(file), frames, recording.digest, sound if any(sound) else b"", channels_differ, fbank.count(count)
+    )
+    return utterance._replace(duration=count / fbank.sample_rate), entry
 
 
 def _duration_to_read(utterance: Utterance, recorded: float) -> float | None:

@@ -5,14 +5,14 @@ import logging
 import re
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from asrkit.config import DataConfig, FeatureConfig
 from asrkit.config.keys import as_paths
-from asrkit.data.cache import END_TOLERANCE, Recording, SpeechSet, build_set, build_sets, scan_recordings
+from asrkit.data.cache import END_TOLERANCE, Recording, SpeechSet, build_sets, scan_recordings
 from asrkit.data.corpora import load_corpus
 from asrkit.data.formats.columns import named_columns
 from asrkit.data.formats.records import Reading
@@ -66,10 +66,8 @@ def prepare_data(data: DataConfig, features: FeatureConfig, corpus_dir: Path) ->
         sets["train"], sets["dev"], how = hold_out(sets["train"])
         notes.append(f"no dev set was given, so {how} held out from training")
 
-    # Half precision halves the largest set; the others get exactly what transcribing computes.
-    typed = [(utterances, "float16" if name == "train" else "float32") for name, utterances in sets.items()]
     built = {}
-    for name, result in zip(sets, build_sets(typed, recordings, sample_rate, features.bins), strict=True):
+    for name, result in build_sets(sets, recordings, replace(features, sample_rate=sample_rate)).items():
         built[name], unusable = result
         faults += [f"{'train' if held_out and name == 'dev' else name}: {fault}" for fault in unusable]
     if not any(utterance.text for utterance in built["train"].utterances):
@@ -90,9 +88,7 @@ def prepare_sets(data: DataConfig, features: FeatureConfig) -> dict[str, SpeechS
         utterances = _normalized(name, read, data.text_rules, notes)
         recordings = scan_recordings(utterances)
         notes += _cut_short({name: utterances}, recordings)
-        sets[name], unusable = build_set(
-            utterances, recordings, features.sample_rate, features.bins, "float32"
-        )
+        sets[name], unusable = build_sets({name: utterances}, recordings, features)[name]
         faults += [f"{name}: {fault}" for fault in unusable]
     _log(notes)
     raise_faults(faults)

@@ -8,12 +8,13 @@ from dataclasses import replace
 import numpy as np
 
 from asrkit.decoding import search
+from asrkit.decoding.confidence import DEFAULT_CALIBRATION, with_confidences
 from asrkit.decoding.graph import NO_WORD, SPELT_WORD, Graph, Weights, new_graph
 from asrkit.decoding.hotwords import hot_phrases, phrase_tree
 from asrkit.decoding.hypothesis import Emission, Hypothesis, Word, make_word
 from asrkit.decoding.prefix_tree import PrefixTree, prefix_tree
 from asrkit.ngram.backoff import advance
-from asrkit.ngram.model import BEGIN, CONTEXT, GRAM, MARKERS, NgramModel
+from asrkit.ngram.model import BEGIN, CONTEXT, GRAM, MARKERS, UNKNOWN, NgramModel
 from asrkit.tokenizer import WORD_START, Tokenizer
 
 TRACE_FRAMES = 256  # the trace starts with room for this many frames of a wholly new beam
@@ -62,8 +63,15 @@ class SearchSpace:
 
 
 class BeamStream:
-    def __init__(self, space: SearchSpace, weights: Weights, size: int, nbest: int) -> None:
-        self._space, self._weights = space, weights
+    def __init__(
+        self,
+        space: SearchSpace,
+        weights: Weights,
+        size: int,
+        nbest: int,
+        calibration: Sequence[float] = DEFAULT_CALIBRATION["beam"],
+    ) -> None:
+        self._space, self._weights, self._calibration = space, weights, calibration
         self._beam = search.Beam(
             prefixes=np.zeros(size, search.PREFIX),
             candidates=np.empty(search.CANDIDATES * size + 64, search.PREFIX),
@@ -80,6 +88,7 @@ class BeamStream:
         )
         self._frame, self._size, self._traced = 0, 1, 1
         self._settled: list[Word] = []  # the words that all prefixes share, which have left the trace
+        self._settled_context = int(empty["context"])
 
     def accept(self, log_probs: np.ndarray) -> None:
         """Take the next frames, (T, V)."""
@@ -101,7 +110,7 @@ class BeamStream:
         """The best prefix so far. With phones, its unfinished word is left out."""
         prefixes = self._beam.prefixes[: self._size]
         best = prefixes[np.argmax(prefixes["total"] + prefixes["ahead"])]
-        return self._hypothesis(best, SPELT_WORD if self._space.tree.open else NO_WORD)
+        return self._hypothesis(self._beam.trace, best, SPELT_WORD if self._space.tree.open else NO_WORD)
 
     def best_score(self) -> float:
         return float(self._beam.prefixes["total"][: self._size].max())
@@ -117,29 +126,33 @@ class BeamStream:
         endings = self._beam.candidates
         with self._space.graph(self._weights) as graph:
             count = search.conclude(graph, self._beam.prefixes[: self._size], endings)
+        trace = self._beam.trace[: self._traced].copy()  # the search may go on, and end otherwise
+        if count:
+            search.note_endings(trace, endings[:count], endings["total"][:count].argmax())
         found: dict[str, Hypothesis] = {}
         for index in np.argsort(-endings["total"][:count], kind="stable"):
-            hypothesis = self._hypothesis(endings[index], endings[index]["text"])
+            hypothesis = self._hypothesis(trace, endings[index], endings[index]["text"])
             found.setdefault(hypothesis.text, hypothesis)
             if len(found) == self._beam.nbest:
                 break
         return list(found.values())
 
-    def _hypothesis(self, prefix: np.void, last_text: int) -> Hypothesis:
-        return Hypothesis(tuple(self._words(int(prefix["trace"]), last_text)), float(prefix["total"]))
+    def _hypothesis(self, trace: np.ndarray, prefix: np.void, last_text: int) -> Hypothesis:
+        words = self._words(trace, int(prefix["trace"]), last_text)[0]
+        return Hypothesis(with_confidences(words, self._calibration), float(prefix["total"]))
 
-    def _words(self, index: int, text: int) -> list[Word]:
-        """All words up to a token of the trace, which ends the word `text`."""
-        tokenizer = self._space.tokenizer
+    def _words(self, trace: np.ndarray, index: int, text: int) -> tuple[list[Word], int]:
+        """All words up to a token of the trace, which ends the word `text`; and the LM's context then."""
+        tokenizer, lm = self._space.tokenizer, self._space.lm
         groups: list[tuple[int, list[Emission]]] = [(text, [])]
         limit = self._frame
         while index:
-            index, token, before, start, end, log_prob = self._beam.trace.item(index)
-            groups[-1][1].append(Emission(token, start, min(end, limit), log_prob))
+            index, token, before, start, end, log_prob, margin = trace.item(index)
+            groups[-1][1].append(Emission(token, start, min(end, limit), log_prob, margin))
             limit = start
             if before != NO_WORD:
                 groups.append((before, []))
-        words = self._settled.copy()
+        words, context = self._settled.copy(), self._settled_context
         for text, backwards in reversed(groups):
             if text == NO_WORD or not backwards:
                 continue
@@ -147,12 +160,15 @@ class BeamStream:
             spelt = (
                 self._space.texts[text] if text >= 0 else tokenizer.decode([each.token for each in emissions])
             )
-            word = make_word(spelt, emissions, tokenizer.tokens)
+            known = 0 <= text < len(lm.words)
+            in_context, context = advance(lm.grams, lm.contexts, context, text if known else UNKNOWN)
+            costs = (-float(lm.grams["log_prob"][text + 1]), -in_context) if known else None
+            word = make_word(spelt, emissions, tokenizer.tokens, costs)
             if words and not tokenizer.tokens[emissions[0].token].startswith(WORD_START):
                 words[-1] = _joined(words[-1], word)
             elif spelt:
                 words.append(word)
-        return words
+        return words, context
 
     def _make_room(self) -> None:
         """Drop the tokens of dead prefixes from the trace, and the words that all living ones share."""
@@ -168,7 +184,7 @@ class BeamStream:
         if len(word_starts):
             cut = trace[word_starts[-1]]
             trace["end"][cut["parent"]] = min(trace["end"][cut["parent"]], cut["start"])
-            self._settled = self._words(int(cut["parent"]), cut["text"])
+            self._settled, self._settled_context = self._words(trace, int(cut["parent"]), cut["text"])
             cut["text"], alive[1 : word_starts[-1]] = NO_WORD, False
         numbers = np.cumsum(alive) - 1
         kept = trace[: self._traced][alive]
@@ -181,7 +197,6 @@ class BeamStream:
 
 def _joined(first: Word, second: Word) -> Word:
     """Two words of the language model that are written without a space between them."""
-    text = first.text + second.text
-    share = len(second.text) / len(text)
-    confidence = first.confidence ** (1 - share) * second.confidence**share
-    return replace(first, text=text, end=second.end, confidence=confidence)
+    weaker = min(first, second, key=lambda word: word.evidence.margin)
+    evidence = weaker.evidence._replace(tokens=first.evidence.tokens + second.evidence.tokens)
+    return replace(first, text=first.text + second.text, end=second.end, evidence=evidence)

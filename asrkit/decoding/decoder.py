@@ -11,6 +11,7 @@ import numpy as np
 from asrkit.config import DecoderConfig
 from asrkit.config.keys import check_values
 from asrkit.config.schema import DECODER_WEIGHTS
+from asrkit.decoding.confidence import DEFAULT_CALIBRATION, check_calibration
 from asrkit.decoding.greedy import GreedyStream
 from asrkit.decoding.hypothesis import Hypothesis
 from asrkit.ngram.model import NgramModel
@@ -27,6 +28,7 @@ class Decoder:
 
     def __init__(self, tokenizer: Tokenizer, lm: NgramModel | None, config: DecoderConfig) -> None:
         check_values(config, "decoder.")
+        check_calibration(config.calibration)
         defaults: dict[str, Any] = DEFAULT_WEIGHTS if lm else dict.fromkeys(DEFAULT_WEIGHTS, 0.0)
         self.config = replace(
             config, **{name: value for name, value in defaults.items() if getattr(config, name) is None}
@@ -61,12 +63,13 @@ class Decoder:
 
     def stream(self, nbest: int = 1) -> "GreedyStream | BeamStream":
         """A search that takes frames as they come, and ends as `decode` would."""
+        calibration = (DEFAULT_CALIBRATION | (self.config.calibration or {}))[self.config.name]
         if self.config.name == "greedy":
-            return GreedyStream(self._tokenizer)
+            return GreedyStream(self._tokenizer, calibration)
         from asrkit.decoding.beam import BeamStream
         from asrkit.decoding.graph import Weights
 
         weights = Weights(*(float(getattr(self.config, name)) for name in Weights._fields))
         if not self.config.hotwords:
             weights = weights._replace(hotword_bonus=0.0)  # the search allows for it when it prunes
-        return BeamStream(self._space, weights, self.config.beam, max(nbest, 1))
+        return BeamStream(self._space, weights, self.config.beam, max(nbest, 1), calibration)

@@ -1,8 +1,11 @@
 """Greedy CTC decoding: the likeliest token of each frame."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
-from asrkit.decoding.hypothesis import Emission, Hypothesis, Word, make_word
+from asrkit.decoding.confidence import with_confidences
+from asrkit.decoding.hypothesis import SURE, Emission, Hypothesis, Word, make_word
 from asrkit.tokenizer import WORD_START, Tokenizer
 
 
@@ -15,8 +18,8 @@ def best_path(log_probs: np.ndarray) -> list[int]:
 class GreedyStream:
     """The best path as timed words; each phone of a phone model counts as one."""
 
-    def __init__(self, tokenizer: Tokenizer) -> None:
-        self._tokenizer = tokenizer
+    def __init__(self, tokenizer: Tokenizer, calibration: Sequence[float]) -> None:
+        self._tokenizer, self._calibration = tokenizer, calibration
         self._words: list[Word] = []
         self._unfinished: list[Emission] = []
         self._frame = 0
@@ -24,22 +27,29 @@ class GreedyStream:
 
     def accept(self, log_probs: np.ndarray) -> None:
         """Take the next frames, (T, V)."""
-        for token, log_prob in zip(
-            log_probs.argmax(axis=1).tolist(), log_probs.max(axis=1).tolist(), strict=True
+        for token, (second, log_prob) in zip(
+            log_probs.argmax(1).tolist(), np.partition(log_probs, -2)[:, -2:].tolist(), strict=True
         ):
+            margin = min(log_prob - second, SURE)
             last = self._unfinished[-1] if self._unfinished else None
             if last and (last.token, last.end) == (token, self._frame):
-                self._unfinished[-1] = Emission(token, last.start, last.end + 1, max(last.log_prob, log_prob))
+                self._unfinished[-1] = Emission(
+                    token, last.start, last.end + 1, max(last.log_prob, log_prob), max(last.margin, margin)
+                )
             elif token:
                 if self._tokenizer.unit == "phone" or self._tokenizer.tokens[token].startswith(WORD_START):
                     self._words += self._last_word()
                     self._unfinished = []
-                self._unfinished.append(Emission(token, self._frame, self._frame + 1, log_prob))
+                self._unfinished.append(Emission(token, self._frame, self._frame + 1, log_prob, margin))
+            elif last:  # a blank that nearly was a token
+                self._unfinished[-1] = last._replace(margin=min(last.margin, margin + 1))
             self._frame += 1
             self._score += log_prob
 
     def partial(self) -> Hypothesis:
-        return Hypothesis((*self._words, *self._last_word()), self._score)
+        return Hypothesis(
+            with_confidences([*self._words, *self._last_word()], self._calibration), self._score
+        )
 
     def finish(self) -> Hypothesis:
         return self.partial()
@@ -50,3 +60,8 @@ class GreedyStream:
     def _last_word(self) -> list[Word]:
         text = self._tokenizer.decode([emission.token for emission in self._unfinished])
         return [make_word(text, self._unfinished, self._tokenizer.tokens)] if text else []
+
+
+def greedy_reference(tokenizer: Tokenizer, text: str) -> str:
+    """What a best path is scored against: the text itself, or its phones."""
+    return tokenizer.decode(tokenizer.encode(text)) if tokenizer.unit == "phone" else text

@@ -1,10 +1,11 @@
 """The kernels of CTC prefix beam search."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from asrkit.decoding.graph import NO_WORD, Graph, end_word, hash_state, hot_bonus, step
+from asrkit.decoding.hypothesis import SURE
 from asrkit.jit import inlined
 from asrkit.ngram.backoff import advance
 from asrkit.ngram.model import END
@@ -34,8 +35,10 @@ PREFIX = np.dtype(
     align=True,
 )
 # The tokens of all prefixes as a tree, in which parents come first and 0 is the root.
+# A token's margin is the least by which a prefix with it has beaten one without it that had the same future.
 TRACE = np.dtype(
-    [(name, "i4") for name in ("parent", "token", "text", "start", "end")] + [("log_prob", "f4")]
+    [(name, "i4") for name in ("parent", "token", "text", "start", "end")]
+    + [("log_prob", "f4"), ("margin", "f4")]
 )
 
 
@@ -68,6 +71,7 @@ def search(
                 new = beam.trace[traced]
                 new.parent, new.token, new.text = prefix.trace, prefix.token, prefix.text
                 new.start, new.end, new.log_prob = frame, frame + 1, log_probs[t, prefix.token]
+                new.margin = SURE
                 prefix.trace, traced = traced, traced + 1
             elif prefix.token == ranked[t, 0] and beam.trace[prefix.trace].end == frame:
                 held = beam.trace[prefix.trace]
@@ -186,12 +190,66 @@ def _select(beam: Beam, count: int) -> int:
                 if rival.context == new.context and rival.node == new.node and rival.token == new.token:
                     stronger = rival.total >= new.total and rival.label >= new.label
                     better += stronger and rival.phrase == new.phrase
+                    if better == beam.nbest and rival.total - new.total < SURE:
+                        _note_loser(beam.trace, rival, new)
                 other = rival.next
             if better < beam.nbest:
                 new.next, beam.buckets[bucket] = beam.buckets[bucket], size
                 prefixes[size] = new
                 size += 1
     return size
+
+
+@inlined
+def _note_loser(trace: np.ndarray, winner: Any, loser: Any) -> None:
+    """Both end in the same token, which may not be in the trace yet."""
+    ours, theirs = trace[winner.trace], trace[loser.trace]
+    note_margin(
+        trace,
+        np.int64(winner.trace if winner.fresh else ours.parent),
+        np.int64(winner.text if winner.fresh else ours.text),
+        np.int64(loser.trace if loser.fresh else theirs.parent),
+        np.int64(loser.text if loser.fresh else theirs.text),
+        winner.total - loser.total,
+    )
+
+
+@inlined
+def note_margin(
+    trace: np.ndarray, ours: int, our_text: int, theirs: int, their_text: int, gap: float
+) -> None:
+    """Lower to `gap` the margins of the tokens in which one path differs from a worse one.
+
+    Each path is given by its last token in the trace, and by the word that ends there, if one does.
+    """
+    while our_text == their_text and trace[ours].token == trace[theirs].token:
+        if ours == theirs or ours == 0 or theirs == 0:
+            return
+        our_text, their_text = trace[ours].text, trace[theirs].text
+        ours, theirs = trace[ours].parent, trace[theirs].parent
+    trace[ours].margin = min(trace[ours].margin, gap)
+    while ours != theirs:
+        if ours > theirs:
+            trace[ours].margin = min(trace[ours].margin, gap)
+            ours = trace[ours].parent
+        else:
+            theirs = trace[theirs].parent
+
+
+@inlined
+def note_endings(trace: np.ndarray, endings: np.ndarray, winner: int) -> None:
+    best = endings[winner]
+    for index in range(len(endings)):
+        other = endings[index]
+        if best.total - other.total < SURE:
+            note_margin(
+                trace,
+                np.int64(best.trace),
+                np.int64(best.text),
+                np.int64(other.trace),
+                np.int64(other.text),
+                best.total - other.total,
+            )
 
 
 @inlined

@@ -10,8 +10,11 @@ import numpy as np
 
 from asrkit.config import DecoderConfig
 from asrkit.config.schema import DECODER_WEIGHTS
+from asrkit.decoding.confidence import DEFAULT_CALIBRATION, features, fit_calibration
 from asrkit.decoding.decoder import Decoder
+from asrkit.decoding.greedy import greedy_reference
 from asrkit.ngram.model import NgramModel
+from asrkit.scoring.calibration import right_words
 from asrkit.scoring.edits import count_errors, is_unspaced
 from asrkit.tokenizer import Tokenizer
 
@@ -45,8 +48,7 @@ def tune(
         return decoder.config
     if lm is None and "lm_weight" in free:
         free.remove("lm_weight")
-    shuffled = np.random.default_rng(0).permutation(len(log_probs))
-    chosen = shuffled[: np.searchsorted(np.cumsum([len(log_probs[i]) for i in shuffled]), MAX_FRAMES) + 1]
+    chosen = tuning_sample(list(map(len, log_probs)))
     frames, truths = [log_probs[index] for index in chosen], [references[index] for index in chosen]
     per_word, per_character = (0, 1) if is_unspaced(truths) else (1, CHARACTER_ERROR)
     origin = np.array([getattr(decoder.config, name) for name in free])
@@ -74,6 +76,34 @@ def tune(
     # A narrow beam loses more paths under a heavy model, and so settles on too light a one.
     best = _descend(wide, best, [valley, valley / 2], WIDE_TRIALS)
     return replace(decoder.config, **weights(best))
+
+
+def tuning_sample(frames: Sequence[int]) -> np.ndarray:
+    """The indices of the utterances to tune on, given the length of each."""
+    shuffled = np.random.default_rng(0).permutation(len(frames))
+    return shuffled[: np.searchsorted(np.cumsum(np.take(frames, shuffled)), MAX_FRAMES) + 1]
+
+
+def calibrate(
+    tokenizer: Tokenizer,
+    lm: NgramModel | None,
+    config: DecoderConfig,
+    log_probs: Sequence[np.ndarray],
+    references: Sequence[str],
+    threads: int = 1,
+) -> DecoderConfig:
+    """Fit the word confidences of this decoder, and of greedy decoding, to these (T, V) arrays."""
+    fitted = {}
+    for name in dict.fromkeys([config.name, "greedy"]):
+        found = Decoder(tokenizer, lm, replace(config, name=name)).decode(log_probs, threads=threads)
+        said = [greedy_reference(tokenizer, text) for text in references] if name == "greedy" else references
+        if pairs := [(text, best.words) for text, [best] in zip(said, found, strict=True) if best.words]:
+            right = np.concatenate(
+                [right_words(text, [word.text for word in words]) for text, words in pairs]
+            )
+            seen = np.concatenate([features(words) for _, words in pairs])
+            fitted[name] = fit_calibration(seen, right, DEFAULT_CALIBRATION[name])
+    return replace(config, calibration=fitted | (config.calibration or {}))
 
 
 def _descend(cost: Callable[[Point], float], best: Point, moves: list[np.ndarray], trials: int) -> Point:

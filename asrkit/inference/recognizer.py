@@ -131,7 +131,7 @@ class Recognizer:
 
     def log_probs(self, waveform: np.ndarray, sample_rate: int | None = None) -> np.ndarray:
         """The model's output (T, V) for one utterance, uncut."""
-        return self._segmenter.engine(convert(waveform, self._rate(sample_rate), self.sample_rate))[0]
+        return self._segmenter.hear([convert(waveform, self._rate(sample_rate), self.sample_rate)])[0]
 
     def segments(self, audio: Audio, sample_rate: int | None = None) -> Iterator[Segment]:
         """The model's output for each stretch between the pauses at which `transcribe` cuts."""

@@ -6,12 +6,12 @@ starts afresh there, so a word belongs to exactly one segment and memory does no
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
+from asrkit.audio.silence import trim_silence
+from asrkit.config.schema import heard_features
 from asrkit.decoding.hypothesis import Hypothesis
 from asrkit.inference.engine import Engine
 from asrkit.inference.transcript import TimedWord, Transcript
@@ -23,6 +23,7 @@ LONGEST_SECONDS = 36.0  # LibriSpeech's longest utterance fits
 PAUSES = ((2.0, 1.0), (8.0, 0.4))
 SILENT_PROBABILITY = 0.9  # the search can find a word whose tokens never beat the blank; that is no pause
 STEP_SECONDS = 4.0  # the most audio that a stream runs at once; what lies past a cut is run again
+NEVER = -50.0  # the log-probability of a token in silence that was skipped
 SILENT_SPAN = 2.5 / 32768  # digital silence, dithered or not, spans no more than this
 
 
@@ -52,6 +53,7 @@ class Segmenter:
     def __init__(self, engine: Engine, info: ModelInfo, tokens: list[str]) -> None:
         assert info.features.sample_rate
         self.engine, self.streams = engine, info.model.streams
+        self._trims = heard_features(info.features, info.model).silence != "keep"
         self.sample_rate = info.features.sample_rate
         self.hop = self.sample_rate // 100 * info.model.subsampling  # samples for each output frame
         self.frame_seconds = self.hop / self.sample_rate
@@ -74,7 +76,7 @@ class Segmenter:
     def batch(self, recordings: Sequence[np.ndarray]) -> list[list[Segment]]:
         """The segments of recordings that fit in `window`, from one pass of the model if possible."""
         found = []
-        for audio, log_probs in zip(recordings, self.engine.batch(recordings), strict=True):
+        for audio, log_probs in zip(recordings, self.hear(recordings), strict=True):
             if not self.streams:
                 found.append([self._whole(audio, log_probs)])
             elif self.find_cut(silent := self.silent(log_probs)):
@@ -84,6 +86,21 @@ class Segmenter:
                     [self.segment(0, len(audio), log_probs, not silent.all() and _has_signal(audio))]
                 )
         return found
+
+    def hear(self, recordings: Sequence[np.ndarray]) -> list[np.ndarray]:
+        """Each recording's log-probabilities (T, V), uncut. Silence that is skipped comes out as blanks."""
+        if not self._trims:
+            return self.engine.batch(recordings)
+        trimmed, results = [trim_silence(audio, self.sample_rate) for audio in recordings], []
+        heard = self.engine.batch([each.samples for each in trimmed])
+        for audio, kept, log_probs in zip(recordings, trimmed, heard, strict=True):
+            if len(kept.samples) < len(audio):
+                frames = kept.original(np.arange(len(log_probs)) * self.hop) // self.hop
+                whole = np.full((-(-len(audio) // self.hop), log_probs.shape[1]), NEVER, np.float32)
+                whole[:, 0], whole[frames] = 0, log_probs
+                log_probs = whole
+            results.append(log_probs)
+        return results
 
     def silent(self, log_probs: np.ndarray) -> np.ndarray:
         return np.exp(log_probs[:, self._soundless]).sum(1) > SILENT_PROBABILITY
@@ -116,22 +133,22 @@ class Segmenter:
         if first:
             yield from (segment for _, segment in self._cut(audio, first, last=True))
         else:
-            yield self._whole(audio, self.engine(audio)[0])
+            yield self._whole(audio, self.hear([audio])[0])
 
     def _whole(self, audio: np.ndarray, log_probs: np.ndarray) -> Segment:
         """A short recording goes whole, exactly as its recipe would decode it."""
-        audible = _has_signal(audio) and not self._steady(audio, len(log_probs)).all()
+        audible = _has_signal(audio) and bool((log_probs[:, 0] < 0).any())
         return self.segment(0, len(audio), log_probs, audible)
 
     def _cut(self, audio: np.ndarray, first: int, last: bool = False) -> Iterator[tuple[int, Segment]]:
         """One pass finds the pauses. A second gives each segment its own normalisation and context."""
-        rough = self.engine(audio)[0]
-        silent = self.silent(rough) | self._steady(audio, len(rough))
+        rough = self.hear([audio])[0]
+        silent = self.silent(rough)
         while len(silent) and ((cut := self.find_cut(silent)) or last):
             frames = cut[0] if cut else len(silent)
             piece = audio[: frames * self.hop] if cut else audio
             audible = not silent[:frames].all() and _has_signal(piece)
-            log_probs = self.engine(piece)[0] if audible else rough[:frames]
+            log_probs = self.hear([piece])[0] if audible else rough[:frames]
             yield len(piece), self.segment(first, len(piece), log_probs, audible)
             audio, first, rough, silent = (
                 audio[len(piece) :],
@@ -139,21 +156,6 @@ class Segmenter:
                 rough[frames:],
                 silent[frames:],
             )
-
-    def _steady(self, audio: np.ndarray, frames: int) -> np.ndarray:
-        """Which frames lie in a second in which no band changes by 6 dB, as one does in audible speech.
-
-        Normalising by utterance lifts a stretch of hiss or hum to the level of speech, and words come out.
-        """
-        size = self.sample_rate // 10  # so the spectrum has a bin every 10 Hz
-        blocks = audio[: len(audio) // size * size].reshape(-1, size)
-        if len(blocks) < 10:
-            return np.zeros(frames, bool)
-        power = np.abs(np.fft.rfft(blocks * np.hanning(size).astype(np.float32))) ** 2
-        bands = np.stack([power[:, low:high].sum(1) for low, high in pairwise((20, 100, 250, None))])
-        seconds = sliding_window_view(bands, 10, axis=1)
-        steady = np.convolve((seconds.max(2) <= 4 * seconds.min(2)).all(0), np.ones(10)) > 0
-        return steady[np.minimum(np.arange(frames) * self.hop // size, len(blocks) - 1)]
 
 
 class LiveSegmenter:

@@ -41,8 +41,8 @@ class AcousticModel(nn.Module):
         )
         self.input_dims = [self.frontend.output_dim] + [dim] * (config.layers - 1)
         self.layers = nn.ModuleList(
-            _recurrent_layer(config, input_dim, delay, dropout or DropoutConfig())
-            for input_dim, delay in zip(self.input_dims, config.delays or [1] * config.layers, strict=True)
+            _recurrent_layer(config, self.input_dims[n], delay, (dropout or DropoutConfig()).of_layer(n + 1))
+            for n, delay in enumerate(config.delays or [1] * config.layers)
         )
         norm = nn.LayerNorm if config.residual else nn.Identity
         self.norms = nn.ModuleList(norm(size) for size in (*self.input_dims, dim))
@@ -52,9 +52,7 @@ class AcousticModel(nn.Module):
     def restore(cls, stored: ModelFolder) -> "AcousticModel":
         """A stored model, on the CPU and ready to evaluate."""
         info = stored.info
-        with torch.random.fork_rng(
-            []
-        ):  # the weights that are drawn here must not use up the caller's numbers
+        with torch.random.fork_rng([]):  # initialising must not use up the caller's random numbers
             model = cls(info.model, info.features.bins, info.tokens)
         try:
             model.load_state_dict(stored.weights())
@@ -132,8 +130,8 @@ def _recurrent_layer(config: ModelConfig, input_dim: int, delay: int, dropout: D
         return Dropout(dropout.peaks[place], getattr(dropout, place).granularity, **details)
 
     assert config.cell_dim and config.output_dim
-    if config.cell != "lstmp":
-        return Baseline(config.cell, input_dim, config.output_dim, config.bidirectional, at("output"))
+    if config.layer or config.cell != "lstmp":
+        return Baseline(config, input_dim, at("output"))
     return LSTMP(
         input_dim,
         config.cell_dim,

@@ -8,12 +8,16 @@ from typing import NamedTuple
 
 from asrkit.config import Config
 from asrkit.config.keys import as_paths
+from asrkit.config.schema import SOURCE, heard_features
 from asrkit.config.sizes import fit_sizes
+from asrkit.config.validation import validate
 from asrkit.data.cache import SpeechSet
 from asrkit.data.check import check_data
 from asrkit.data.corpora import corpus_lexicon
 from asrkit.data.sets import prepare_data
+from asrkit.data.surroundings import recordings_of
 from asrkit.files import content_digest
+from asrkit.models.own_layer import source_digest
 from asrkit.store.model_folder import ModelFolder
 from asrkit.tokenizer import Tokenizer
 from asrkit.training.hardware import Hardware
@@ -32,7 +36,7 @@ class Prepared(NamedTuple):
 
 def prepare(config: Config, hardware: Hardware) -> Prepared:
     corpus_dir = Path(config.corpus_dir).expanduser()
-    data = prepare_data(config.data, config.features, corpus_dir)
+    data = prepare_data(config.data, heard_features(config.features, config.model), corpus_dir)
     units = config.tokenizer
     if units.name == "phones" and not units.lexicon:
         units = replace(units, lexicon=str(corpus_lexicon(config.data.corpus, corpus_dir)))
@@ -46,10 +50,16 @@ def prepare(config: Config, hardware: Hardware) -> Prepared:
         trainer=replace(config.trainer, precision=precision),
     )
     config = fit_sizes(config, checked.sets["train"].seconds.sum() / 3600)
+    if config.model.layer:
+        config.model = replace(config.model, layer=config.model.layer | {SOURCE: source_digest(config.model)})
+    validate(config)  # again, now that the number of layers is known
 
     inputs = {"units": hashlib.sha256(repr(tokenizer.tokens).encode()).hexdigest()}
     if units.name == "phones":
         inputs["tokenizer.lexicon"] = content_digest(*as_paths(units.lexicon))
+    for name, setting in ("augment.noise", config.augment.noise), ("augment.rooms", config.augment.rooms):
+        if setting:
+            inputs[name] = content_digest(*recordings_of(setting))
     if config.trainer.init_from:
         inputs["trainer.init_from"] = ModelFolder(Path(config.trainer.init_from)).weights_digest()
     fingerprints = {name: speech.fingerprint for name, speech in data.sets.items()}

@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+from collections import ChainMap
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -16,19 +17,20 @@ from asrkit.data.cache import SpeechSet
 from asrkit.data.check import count_shared
 from asrkit.data.corpora import OFFICIAL_LMS, official_lm
 from asrkit.decoding.decoder import Decoder
-from asrkit.decoding.greedy import best_path
+from asrkit.decoding.greedy import greedy_reference
 from asrkit.decoding.lm_source import count_known_sentences, prepare_lm
-from asrkit.decoding.tuning import tune
+from asrkit.decoding.tuning import calibrate, tune, tuning_sample
 from asrkit.errors import UserError
 from asrkit.files import content_digest
 from asrkit.models.acoustic import AcousticModel
 from asrkit.ngram.model import NgramModel
 from asrkit.pipeline.fit import save_model
+from asrkit.scoring.calibration import assess, right_words
 from asrkit.store.model_folder import ModelFolder
 from asrkit.store.results import Row, Search, save_results, write_decode
 from asrkit.store.run_folder import RunFolder
 from asrkit.tokenizer import Tokenizer
-from asrkit.training.evaluation import greedy_reference, log_probabilities
+from asrkit.training.evaluation import log_probabilities
 from asrkit.training.hardware import Hardware
 
 log = logging.getLogger(__name__)
@@ -63,10 +65,14 @@ class Recognition:
         self, name: str, source: LMConfig, asked: DecoderConfig, own: dict[str, SpeechSet]
     ) -> tuple[Search, NgramModel | None]:
         """Build the LM, and tune the weights that `asked` leaves open on the run's `own` dev set."""
-        lm, tuned = build_lm(replace(self.config, lm=source, decoder=asked), own), asked
+        lm, dev = build_lm(replace(self.config, lm=source, decoder=asked), own), own["dev"]
+        sample = dev.select(
+            sorted(tuning_sample(self.model.output_lengths(torch.tensor(dev.frames)).tolist()))
+        )
+        found = dict(ChainMap(*log_probabilities(self.model, sample, self.hardware)))
+        held_out = [found[index] for index in range(len(sample))], sample.texts, torch.get_num_threads()
+        tuned = calibrate(self.tokenizer, lm, tune(self.tokenizer, lm, asked, *held_out), *held_out)
         if asked.name == "beam":
-            dev = own["dev"]
-            tuned = tune(self.tokenizer, lm, asked, self._log_probs(dev), dev.texts, torch.get_num_threads())
             log.info("Tuned on dev: %s", ", ".join(f"{key} {getattr(tuned, key)}" for key in DECODER_WEIGHTS))
         search = Search(name, source, lm_digest(source), asked, tuned, lm.description if lm else None)
         return self.named_apart(search), lm
@@ -129,24 +135,40 @@ class Recognition:
     ) -> list[Row]:
         """Write a greedy row for each set and, unless the decoder is greedy, one from the search."""
         rows, tokenizer, path = [], self.tokenizer, self.folder.path
-        decoder = Decoder(tokenizer, lm, search.tuned) if search.tuned.name == "beam" else None
+        decoders = {"greedy": Decoder(tokenizer, None, replace(search.tuned, name="greedy"))}
+        if search.tuned.name == "beam":
+            decoders[search.name] = Decoder(tokenizer, lm, search.tuned)
         for name, speech in sets.items():
-            log_probs, utterances = self._log_probs(speech), speech.utterances
             shared = count_shared(speech, train) if train else {}
-            references = [greedy_reference(tokenizer, text) for text in speech.texts]
-            greedy = [tokenizer.decode(best_path(scores)) for scores in log_probs]
-            rows.append(
-                write_decode(path, name, "greedy", utterances, references, greedy, tokenizer.unit, shared)
-            )
-            if decoder:
-                texts = [best[0].text for best in decoder.decode(log_probs, threads=torch.get_num_threads())]
-                shared = shared | {"lm_sentences": count_known_sentences(lm, speech.texts) if lm else 0}
-                row = write_decode(path, name, search.name, utterances, speech.texts, texts, overlap=shared)
-                rows.append(row | search.record())
+            for decoder, words in self._recognize(speech, decoders).items():
+                if decoder == "greedy":
+                    said, unit, record = (
+                        [greedy_reference(tokenizer, text) for text in speech.texts],
+                        tokenizer.unit,
+                        {},
+                    )
+                else:
+                    said, unit, record = speech.texts, "word", search.record()
+                    shared = shared | {"lm_sentences": count_known_sentences(lm, speech.texts) if lm else 0}
+                heard = [" ".join(texts) for texts, _ in words]
+                row = write_decode(path, name, decoder, speech.utterances, said, heard, unit, shared)
+                right = [right_words(text, texts) for text, (texts, _) in zip(said, words, strict=True)]
+                confidence = assess(np.concatenate([chances for _, chances in words]), np.concatenate(right))
+                rows.append(row | record | {"confidence": confidence})
         save_results(path, rows)
         return rows
 
-    def _log_probs(self, speech: SpeechSet) -> list[np.ndarray]:
-        """Digital silence gets no frames, and so no words, as in transcribing."""
-        found = zip(log_probabilities(self.model, speech, self.hardware), speech.entries, strict=True)
-        return [scores if entry.sound else scores[:0] for scores, entry in found]
+    def _recognize(
+        self, speech: SpeechSet, decoders: dict[str, Decoder]
+    ) -> dict[str, list[tuple[list[str], np.ndarray]]]:
+        """By decoder, each utterance's words and confidences. One batch's outputs are held at a time."""
+        found: dict[str, list] = {name: [None] * len(speech) for name in decoders}
+        for batch in log_probabilities(self.model, speech, self.hardware):
+            for name, decoder in decoders.items():
+                results = decoder.decode(list(batch.values()), threads=torch.get_num_threads())
+                for index, [best] in zip(batch, results, strict=True):
+                    found[name][index] = (
+                        [w.text for w in best.words],
+                        np.array([w.confidence for w in best.words]),
+                    )
+        return found

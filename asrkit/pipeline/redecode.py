@@ -11,7 +11,7 @@ from asrkit.config import Config, LMConfig
 from asrkit.config.identity import PATH_KEYS, SEARCH
 from asrkit.config.keys import assign, map_paths, values_of
 from asrkit.config.overrides import decode_request, name_after
-from asrkit.config.schema import DecodeConfig
+from asrkit.config.schema import DecodeConfig, heard_features
 from asrkit.config.validation import validate_lm
 from asrkit.data.cache import SpeechSet
 from asrkit.data.check import check_new_sets
@@ -24,6 +24,7 @@ from asrkit.pipeline.prepare import prepare
 from asrkit.pipeline.recognize import Recognition
 from asrkit.pipeline.resume import check_set_names
 from asrkit.pipeline.stages import finish, report
+from asrkit.store.cache_limit import limited_cache
 from asrkit.store.model_folder import ModelFolder
 from asrkit.store.results import Row
 from asrkit.store.run_folder import DECODE_LOG, RunFolder
@@ -32,6 +33,7 @@ from asrkit.training.hardware import Hardware, claim_hardware
 log = logging.getLogger(__name__)
 
 
+@limited_cache()
 def decode_again(overrides: Sequence[str]) -> list[Row]:
     """Add rows to a run, as `asrkit decode` does, and return them."""
     request, given = decode_request(overrides)
@@ -56,7 +58,7 @@ def decode_again(overrides: Sequence[str]) -> list[Row]:
             given, changes = {}, []
 
         new_data = replace(config.data, **vars(request.data))
-        sets = prepare_sets(new_data, config.features) if new_data.test else {}
+        sets = prepare_sets(new_data, heard_features(config.features, config.model)) if new_data.test else {}
         train = _training_set(folder, own) if sets else own()["train"]
         if train:
             check_new_sets(sets, train)
@@ -134,7 +136,9 @@ def _mended_model(folder: RunFolder, config: Config, hardware: Hardware) -> Mode
 
 def _own_sets(folder: RunFolder, config: Config) -> dict[str, SpeechSet]:
     try:
-        data = prepare_data(config.data, config.features, Path(config.corpus_dir).expanduser())
+        data = prepare_data(
+            config.data, heard_features(config.features, config.model), Path(config.corpus_dir).expanduser()
+        )
         raise_faults(data.faults)
     except UserError as error:
         raise UserError(

@@ -24,6 +24,7 @@ from asrkit.store.run_folder import RunFolder
 
 log = logging.getLogger(__name__)
 
+OPTIONAL_INPUTS = ("trainer.init_from", "augment.noise", "augment.rooms")
 LIBRARIES = ("torch", "numba", "numpy", "sentencepiece", "soundfile", "soxr", "rapidfuzz", "hydra-core")
 
 
@@ -40,7 +41,9 @@ def inherit(job: Job, folder: RunFolder) -> Config:
     other_release = facts["versions"]["asrkit"] != __version__
     for setting in settings_of(job.config):
         name = setting.name
-        if name in PATH_KEYS | INCIDENTAL_KEYS or {name, name.split(".")[0]} & (retyped - {"recipe"}):
+        if name in PATH_KEYS | INCIDENTAL_KEYS | {"model.layer"} or {name, name.split(".")[0]} & (
+            retyped - {"recipe"}
+        ):
             continue
         if setting.value != stored[name] and (
             other_release or name not in stored_keys or setting.value == "auto"
@@ -90,7 +93,8 @@ def _differences(folder: RunFolder, prepared: Prepared) -> list[str]:
     """In what training depends on: not the LM, the decoder, the test sets, or where the files lie."""
     facts, stored = folder.provenance(), folder.config()
     before, now = training_settings(stored), training_settings(prepared.config)
-    before["fine-tuning"], now["fine-tuning"] = (bool(c.trainer.init_from) for c in (stored, prepared.config))
+    for settings, config in (before, stored), (now, prepared.config):
+        settings |= {name: "given" for name in OPTIONAL_INPUTS if values_of(config)[name]}
     recorded = facts["inputs"] | facts["data"]
     for name, digest in (
         prepared.inputs | {name: prepared.fingerprints[name] for name in ("train", "dev")}

@@ -10,12 +10,16 @@ from asrkit.config.identity import PATH_KEYS, SEARCH, effective_settings
 from asrkit.config.keys import settings_of
 from asrkit.config.overrides import Job, name_after, split_overrides
 from asrkit.data.cache import SpeechSet
+from asrkit.inference.recognizer import Recognizer
+from asrkit.models.own_layer import allow_layer
 from asrkit.ops.backends import choose_backend
 from asrkit.pipeline.fit import fit, is_trained, load_weights
 from asrkit.pipeline.prepare import prepare
 from asrkit.pipeline.recognize import Recognition, build_lm, lm_digest
 from asrkit.pipeline.resume import begin, inherit
+from asrkit.pipeline.robustness import measure_robustness
 from asrkit.reports.run_page import write_report
+from asrkit.store.cache_limit import limited_cache
 from asrkit.store.run_folder import TRAIN_LOG, RunFolder
 from asrkit.training.hardware import claim_hardware
 from asrkit.training.start import adopt_source, initial_model
@@ -23,11 +27,13 @@ from asrkit.training.start import adopt_source, initial_model
 log = logging.getLogger(__name__)
 
 
+@limited_cache()
 def run_stages(job: Job) -> None:
     """Prepare, fit, recognise and report. Under torchrun, the first rank alone writes."""
     folder = RunFolder(Path(job.config.run_dir or ""))
     with claim_hardware(job.config.trainer) as hardware:
         writer = hardware.rank == 0
+        allow_layer(job.config.model)
         config = adopt_source(job.config)
         choose_backend(config.model.backend, hardware.device)  # refuses before any work
         with folder.claim(TRAIN_LOG) if writer else nullcontext():
@@ -94,6 +100,10 @@ def finish(recognition: Recognition, own: dict[str, SpeechSet]) -> None:
         recognition.score(pending, search, lm, own["train"])
     else:
         log.info("This run is finished already")
+    if pending or "robustness" not in folder.provenance():
+        trained_seconds = own["train"].seconds.sum() * (config.trainer.epochs or 0)
+        table = measure_robustness(Recognizer.load(folder.model), own["dev"], trained_seconds)
+        folder.record(robustness=table | {"decoder": decoder})
     report(folder, config.report.audio, own)
 
 

@@ -3,7 +3,7 @@
 import logging
 import re
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -53,7 +53,10 @@ class Search:
 
     def same_as(self, other: "Search") -> bool:
         """Whether the two give the same words."""
-        mine, theirs = ((each.lm_digest, each.description, each.tuned) for each in (self, other))
+        mine, theirs = (
+            (each.lm_digest, each.description, replace(each.tuned, calibration=None))
+            for each in (self, other)
+        )
         return mine == theirs
 
 

@@ -10,7 +10,7 @@ from torch import Tensor
 from asrkit.audio.fbank import FRAMES_PER_SECOND
 from asrkit.data.batching import batch_by_length, pad
 from asrkit.data.cache import SpeechSet
-from asrkit.decoding.greedy import best_path
+from asrkit.decoding.greedy import best_path, greedy_reference
 from asrkit.models.acoustic import AcousticModel
 from asrkit.ops.ctc import ctc_loss
 from asrkit.scoring.edits import error_rates
@@ -29,17 +29,15 @@ class Evaluation(NamedTuple):
     hypotheses: list[str]
 
 
-def log_probabilities(model: AcousticModel, speech: SpeechSet, hardware: Hardware) -> list[np.ndarray]:
-    """Each utterance's (T, tokens), in the set's order."""
-    found: dict[int, np.ndarray] = {}
-    for indices, log_probs, lengths in _forward(model, speech, hardware):
-        found |= _unpad(indices, log_probs, lengths)
-    return [found[index] for index in range(len(found))]
-
-
-def greedy_reference(tokenizer: Tokenizer, text: str) -> str:
-    """What a best path is scored against: the text itself, or its phones."""
-    return tokenizer.decode(tokenizer.encode(text)) if tokenizer.unit == "phone" else text
+def log_probabilities(
+    model: AcousticModel, speech: SpeechSet, hardware: Hardware
+) -> Iterator[dict[int, np.ndarray]]:
+    """A batch at a time, each utterance's (T, tokens) by its index. Digital silence gets no frames."""
+    for batch in _forward(model, speech, hardware):
+        yield {
+            index: scores if speech.entries[index].sound else scores[:0]
+            for index, scores in _unpad(*batch).items()
+        }
 
 
 def evaluate(model: AcousticModel, speech: SpeechSet, tokenizer: Tokenizer, hardware: Hardware) -> Evaluation:

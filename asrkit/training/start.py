@@ -26,7 +26,8 @@ def adopt_source(config: Config) -> Config:
     if not config.trainer.init_from:
         return config
     info = _source(config).info
-    adopted = replace(config, model=replace(info.model, backend=config.model.backend), features=info.features)
+    features = replace(info.features, silence=config.features.silence)
+    adopted = replace(config, model=replace(info.model, backend=config.model.backend), features=features)
     asked, given, defaults = values_of(config), values_of(adopted), values_of(Config())
     for name, value in asked.items():
         if value not in (defaults[name], given[name]):

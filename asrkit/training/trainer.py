@@ -26,7 +26,7 @@ from asrkit.training.evaluation import Evaluation, evaluate
 from asrkit.training.graphs import Replayed
 from asrkit.training.hardware import Hardware
 from asrkit.training.monitor import Monitor
-from asrkit.training.objective import Batch, Epoch, Objective
+from asrkit.training.objective import Batch, Epoch, Objective, load_acoustics
 from asrkit.training.optim import Optimizer
 
 log = logging.getLogger(__name__)
@@ -34,6 +34,7 @@ log = logging.getLogger(__name__)
 STEPS_BETWEEN_READINGS = 50  # reading a loss makes the host wait for the device, so losses are read in bulk
 SECONDS_BETWEEN_CHECKPOINTS = 60  # within an epoch
 MAX_SKIPPED_IN_A_ROW = 10
+GPU_LOADERS = 4  # threads that augment batches; a GPU would wait for one
 
 
 class Step(NamedTuple):
@@ -61,6 +62,7 @@ class Trainer:
         self.config, self.model, self.tokenizer, self.sets = config, model, tokenizer, sets
         self.hardware, self.folder, self.epochs = hardware, folder, config.trainer.epochs
         self.schedule = Schedule.parse(config.dropout.schedule)
+        self.acoustics = load_acoustics(config, sets["train"])
         dtype = torch.bfloat16 if config.trainer.precision == "bf16" else torch.float32
         self.optimizer = Optimizer(model, config.optim, dtype)
         self.state = Checkpoint.load(folder.checkpoint, config.trainer)
@@ -109,7 +111,7 @@ class Trainer:
         return state
 
     def _epoch(self) -> Epoch:
-        return Epoch(self.config, self.sets["train"], self.tokenizer, self.state.epoch)
+        return Epoch(self.config, self.sets["train"], self.tokenizer, self.state.epoch, self.acoustics)
 
     def _train_epoch(self, epoch: Epoch) -> None:
         """A step takes the next `ranks * accumulate` batches, dealt out in turn."""
@@ -119,7 +121,8 @@ class Trainer:
         # A rank that the epoch's end leaves without a batch runs one at zero weight, to keep in step.
         shares = [range(s + self.hardware.rank, min(s + starts.step, count), ranks) for s in starts]
         load = partial(epoch.load, rounded=self.replays)
-        batches = prefetch(load, (position for share in shares for position in share or [0]))
+        loaders = GPU_LOADERS if self.hardware.device.type == "cuda" else 1
+        batches = prefetch(load, (position for share in shares for position in share or [0]), loaders)
         pending: list[Step] = []
         self.model.train()
         for start, share in zip(starts, shares, strict=True):

@@ -1,5 +1,5 @@
 # Two views of each utterance, differently masked and warped, that are trained to agree.
-defaults: [speed, specaugment, _self_]
+defaults: [speed, specaugment, world, _self_]
 name: default
 time_masks: 2
 time_width: 14

@@ -1,3 +1,3 @@
 # One view of each utterance: half the time of the default for each epoch.
-defaults: [speed, specaugment, _self_]
+defaults: [speed, specaugment, world, _self_]
 name: light

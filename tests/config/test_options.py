@@ -23,6 +23,8 @@ dropout.recurrent.granularity=frame dropout.recurrent.p=0.4
 augment.speed=0 augment.warp=0 augment.gain=60 augment.color=0 augment.frequency_masks=1
 augment.frequency_width=3
 augment.time_masks=5 augment.time_width=3 augment.consistency=1
+augment.noisy=1 augment.reverb=1 augment.band=1 augment.codec=1 augment.clipping=1 augment.edges=1
+augment.speechless=0.5
 optim.name=rmsprop optim.lr=0.01 optim.muon_lr=0.01 optim.weight_decay=0.5 optim.warmup=0.5 optim.decay=0.1
 optim.clip=0.01 trainer.accumulate=2 trainer.average=1 trainer.precision=bf16 features.sample_rate=12000
 """
@@ -73,6 +75,7 @@ EFFECTS = {
 }
 # Keys that name files or presets, or the hardware, have tests of their own.
 ELSEWHERE = """
+model.layer dropout.layers dropout.rates features.silence decoder.calibration augment.noise augment.rooms
 data.language data.columns data.transcript_suffix data.tiers lm.transcript_weight lm.vocabulary
 recipe run_dir corpus_dir data.corpus data.train data.dev data.test data.normalizer
 tokenizer.lexicon model.name

@@ -5,6 +5,7 @@ import logging
 import shutil
 import subprocess
 import sys
+import weakref
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +14,9 @@ import soundfile
 import yaml
 
 from asrkit import Run
+from asrkit.decoding.decoder import Decoder
 from asrkit.errors import UserError
+from asrkit.training import evaluation
 
 
 def beams(run, name="test"):
@@ -202,3 +205,31 @@ with hydra.initialize(version_base="1.3"):
 def test_the_library_leaves_the_process_as_it_was(tiny, tmp_path):
     (tmp_path / "program.py").write_text(LIBRARY)
     subprocess.run([sys.executable, tmp_path / "program.py", *tiny, f"run_dir={tmp_path}/run"], check=True)
+
+
+def test_the_report_shows_robustness_and_calibration(run):
+    page, rates = (
+        (run.path / "report.html").read_text(),
+        json.loads((run.path / "run.json").read_text())["robustness"]["rates"],
+    )
+    assert all(name in page for name in rates) and rates["Silence before and after"] == rates["Clean"]
+    row = beams(run)["beam"]
+    assert (
+        sum(each["words"] for each in row["confidence"]["bins"])
+        == row["words"] - row["deletions"] + row["insertions"]
+    )
+    assert "expected calibration error" in page
+
+
+def test_decoding_holds_one_batch_of_outputs_at_a_time(run, tone_corpus, monkeypatch):
+    alive, peaks, decode = [], [], Decoder.decode
+
+    def watched(self, log_probs, *arguments, **options):
+        alive.extend(map(weakref.ref, log_probs))
+        peaks.append(len({id(each()) for each in alive if each() is not None}))
+        return decode(self, log_probs, *arguments, **options)
+
+    monkeypatch.setattr(Decoder, "decode", watched)
+    monkeypatch.setitem(evaluation.BATCH_FRAMES, "cpu", 1)
+    run.evaluate({"again": tone_corpus / "test.jsonl"})
+    assert peaks == [1] * 16

@@ -5,11 +5,13 @@ import shlex
 import tarfile
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 from safetensors.torch import load_file
 
 from asrkit import Recognizer, Run
+from asrkit.audio.reading import read_audio
 from asrkit.data.corpora.demo import DEMO_DIR
 from asrkit.errors import UserError
 
@@ -77,3 +79,15 @@ def test_a_killed_run_ends_with_that_releases_weights_and_is_compared():
     assert [len(arm["runs"]) for arm in Run.compare("exp")["arms"]] == [1, 1, 1]
     with pytest.raises(UserError, match=r"optim\.lr: 0\.004 -> 0\.1"):
         repeat("exp/killed", "optim.lr=0.1")
+
+
+@pytest.mark.parametrize("model", ["exp/characters", "export"])
+def test_silence_no_longer_changes_their_words_or_times(model):
+    recognizer, speech = Recognizer.load(model), read_audio(AUDIO[0], 16000)
+    clean, dither = recognizer.transcribe(speech), np.random.default_rng(0).integers(-1, 2, 48000) / 32768
+    for silence in 0 * dither, dither:
+        padded = recognizer.transcribe(np.concatenate([silence, speech, silence]))
+        assert padded.text == clean.text == "set the fan to level four"
+        assert [word.start - 3 for word in padded.words] == pytest.approx(
+            [w.start for w in clean.words], abs=0.07
+        )

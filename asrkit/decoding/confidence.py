@@ -1,0 +1,77 @@
+"""The probability that a word is right: a logistic regression on what the search saw, fitted on dev."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from asrkit.decoding.hypothesis import Evidence, Word
+from asrkit.errors import UserError
+
+# For models that have none of their own, and what a fit on little data stays near.
+DEFAULT_CALIBRATION = {
+    "beam": [0.04, 0.47, 0.26, -0.53, -0.44, 0.94, 1.95, -0.11, 0.00, 0.49,
+        -1.11, 0.03, 0.25, 0.37, -0.28, -0.03, -0.28, -0.11, -0.34, 0.13],
+    "greedy": [1.55, -1.81, 2.24, -1.77, -1.77, 0.00, 0.00, 0.98, 0.00, 0.00,
+        0.00, 0.07, 0.18, 0.65, -0.17, -0.01, 1.13, 0.00, 0.00, 0.00],
+}  # fmt: skip
+RAREST = 20.0
+FIRMNESS = 3.0  # of the pull towards the default
+NEWTON_STEPS = 25
+
+
+def check_calibration(calibration: Any) -> None:
+    try:
+        for name, weights in (calibration or {}).items():
+            np.dot(DEFAULT_CALIBRATION[name], np.array(weights, float)).item()
+    except (AttributeError, KeyError, TypeError, ValueError):
+        raise UserError("decoder.calibration is not as asrkit fits it; leave it out") from None
+
+
+def with_confidences(words: Sequence[Word], weights: Sequence[float]) -> tuple[Word, ...]:
+    if not words:
+        return ()
+    chances = _sigmoid(features(words) @ weights).tolist()
+    return tuple(replace(word, confidence=chance) for word, chance in zip(words, chances, strict=True))
+
+
+def features(words: Sequence[Word]) -> np.ndarray:
+    """(words, features) for one utterance. Errors come in runs, so a word's neighbours count too."""
+    seen = Evidence(*np.array([word.evidence for word in words]).T)
+    frames = np.array([word.end - word.start for word in words])
+    margin, doubt, worst_doubt = np.sqrt(
+        np.maximum([seen.margin, -seen.mean_log_prob, -seen.lowest_log_prob], 0)
+    )
+    rarity, surprise = np.minimum([seen.rarity, seen.surprise], RAREST) / 4
+    length, tempo = np.log(seen.tokens), np.log(np.maximum(frames, 1) / seen.tokens)
+    columns = [
+        np.ones(len(words)),
+        margin,
+        seen.margin / 4,
+        doubt,
+        worst_doubt,
+        length,
+        np.maximum(length - 1.5, 0),
+    ]
+    columns += [tempo, seen.unknown, rarity, surprise]
+    for values in margin, doubt, surprise:
+        around = np.concatenate([values[:1], values, values[-1:]])
+        columns += [around[:-2], around[2:], np.full(len(words), values.mean())]
+    return np.stack(columns, 1)
+
+
+def fit_calibration(features: np.ndarray, right: np.ndarray, default: Sequence[float]) -> list[float]:
+    """The weights that best predict which words are `right`."""
+    weights = np.array(default)
+    for _ in range(NEWTON_STEPS):
+        chances = _sigmoid(features @ weights)
+        gradient = features.T @ (chances - right) + FIRMNESS * (weights - default)
+        curvature = features.T * (chances * (1 - chances)) @ features + FIRMNESS * np.eye(len(weights))
+        step = np.linalg.solve(curvature, gradient)
+        weights -= step / max(np.abs(step).max(), 1)  # a full step can overshoot far from the optimum
+    return weights.round(3).tolist()
+
+
+def _sigmoid(x: np.ndarray) -> np.ndarray:
+    return 0.5 + 0.5 * np.tanh(x / 2)
