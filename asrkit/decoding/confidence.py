@@ -17,7 +17,7 @@ DEFAULT_CALIBRATION = {
         0.00, 0.07, 0.18, 0.65, -0.17, -0.01, 1.13, 0.00, 0.00, 0.00],
 }  # fmt: skip
 RAREST = 20.0
-FIRMNESS = 3.0  # of the pull towards the default
+FIRMNESS = 1.0  # of the pull towards the default
 NEWTON_STEPS = 25
 
 

@@ -20,6 +20,9 @@ def heard(text, rng, noise):
     logits = 6 * np.eye(len(TOKENIZER.tokens))[tokens] + rng.normal(
         0, noise, (len(tokens), len(TOKENIZER.tokens))
     )
+    logits[np.equal(tokens, TOKENIZER.tokens.index("▁")), TOKENIZER.tokens.index("▁")] += (
+        6  # but not the gaps
+    )
     return logits - np.logaddexp.reduce(logits, 1, keepdims=True)
 
 
