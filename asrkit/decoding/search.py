@@ -191,7 +191,7 @@ def _select(beam: Beam, count: int) -> int:
                     stronger = rival.total >= new.total and rival.label >= new.label
                     better += stronger and rival.phrase == new.phrase
                     if better == beam.nbest and rival.total - new.total < SURE:
-                        _note_loser(beam.trace, rival, new)
+                        note_margin(beam.trace, rival, new)
                 other = rival.next
             if better < beam.nbest:
                 new.next, beam.buckets[bucket] = beam.buckets[bucket], size
@@ -201,55 +201,39 @@ def _select(beam: Beam, count: int) -> int:
 
 
 @inlined
-def _note_loser(trace: np.ndarray, winner: Any, loser: Any) -> None:
-    """Both end in the same token, which may not be in the trace yet."""
-    ours, theirs = trace[winner.trace], trace[loser.trace]
-    note_margin(
-        trace,
-        np.int64(winner.trace if winner.fresh else ours.parent),
-        np.int64(winner.text if winner.fresh else ours.text),
-        np.int64(loser.trace if loser.fresh else theirs.parent),
-        np.int64(loser.text if loser.fresh else theirs.text),
-        winner.total - loser.total,
-    )
+def note_margin(trace: np.ndarray, winner: Any, loser: Any) -> None:
+    """Lower the margins of the tokens in which a prefix differs from a worse one that ends alike."""
+    fork, other = winner.trace, loser.trace
+    while fork != other:
+        fork, other = min(fork, other), trace[max(fork, other)].parent
+    ours, our_text = _before_last(trace, winner)
+    theirs, their_text = _before_last(trace, loser)
+    while our_text == their_text and trace[ours].token == trace[theirs].token:
+        if ours == theirs:
+            return  # the same words, timed otherwise
+        if min(ours, theirs) <= fork:
+            break
+        our_text, their_text = trace[ours].text, trace[theirs].text
+        ours, theirs = trace[ours].parent, trace[theirs].parent
+    ours = max(ours, fork)  # at least one token, as for a homophone or a word that the loser inserts
+    while True:
+        trace[ours].margin = min(trace[ours].margin, winner.total - loser.total)
+        if (ours := trace[ours].parent) <= fork:
+            return
 
 
 @inlined
-def note_margin(
-    trace: np.ndarray, ours: int, our_text: int, theirs: int, their_text: int, gap: float
-) -> None:
-    """Lower to `gap` the margins of the tokens in which one path differs from a worse one.
-
-    Each path is given by its last token in the trace, and by the word that ends there, if one does.
-    """
-    while our_text == their_text and trace[ours].token == trace[theirs].token:
-        if ours == theirs or ours == 0 or theirs == 0:
-            return
-        our_text, their_text = trace[ours].text, trace[theirs].text
-        ours, theirs = trace[ours].parent, trace[theirs].parent
-    trace[ours].margin = min(trace[ours].margin, gap)
-    while ours != theirs:
-        if ours > theirs:
-            trace[ours].margin = min(trace[ours].margin, gap)
-            ours = trace[ours].parent
-        else:
-            theirs = trace[theirs].parent
+def _before_last(trace: np.ndarray, prefix: Any) -> tuple[int, int]:
+    """The token before a prefix's last one, and the word that ends with it, if one does."""
+    last = trace[prefix.trace]
+    return (prefix.trace, prefix.text) if prefix.fresh else (last.parent, last.text)
 
 
 @inlined
 def note_endings(trace: np.ndarray, endings: np.ndarray, winner: int) -> None:
-    best = endings[winner]
     for index in range(len(endings)):
-        other = endings[index]
-        if best.total - other.total < SURE:
-            note_margin(
-                trace,
-                np.int64(best.trace),
-                np.int64(best.text),
-                np.int64(other.trace),
-                np.int64(other.text),
-                best.total - other.total,
-            )
+        if endings[winner].total - endings[index].total < SURE:
+            note_margin(trace, endings[winner], endings[index])
 
 
 @inlined
@@ -267,6 +251,7 @@ def conclude(graph: Graph, prefixes: np.ndarray, endings: np.ndarray) -> int:
             if gain > -np.inf and count < len(endings):
                 ending = endings[count]
                 ending.total, ending.trace, ending.text = old.total + gain, old.trace, text
+                ending.fresh = 1  # the end of the sentence stands for its last token
                 count += 1
     return count
 

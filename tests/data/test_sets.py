@@ -45,7 +45,7 @@ def manifest(name, count, *rows):
 
 
 def prepare(train, dev=None, test=None):
-    return prepare_data(DataConfig(train=train, dev=dev, test=test), FeatureConfig(), Path())
+    return prepare_data(DataConfig(train=train, dev=dev, test=test), FeatureConfig(silence="keep"), Path())
 
 
 def check(*sources):
@@ -218,7 +218,7 @@ def test_every_planted_fault_is_named_in_one_run(caplog):
 
 
 def summary(**settings):
-    data = prepare_data(DataConfig(**settings), FeatureConfig(), Path())
+    data = prepare_data(DataConfig(**settings), FeatureConfig(silence="keep"), Path())
     return "\n".join(check_data(data, lambda text: 1).summary)
 
 

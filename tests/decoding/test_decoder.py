@@ -149,7 +149,10 @@ def test_times_and_confidences(name):
     log_probs = posteriors(tokenizer, tokenizer.encode("the cat"))
     [[best]] = Decoder(tokenizer, language_model(TEXT), DecoderConfig(name)).decode([log_probs])
     assert [(word.text, word.start, word.end) for word in best.words] == [("the", 3, 11), ("cat", 15, 23)]
-    assert [word.confidence for word in best.words] == pytest.approx([np.exp(log_probs.max())] * 2)
+    assert [word.evidence.mean_log_prob for word in best.words] == pytest.approx(
+        [log_probs.max()] * 2, abs=1e-6
+    )
+    assert all(0.5 < word.confidence < 1 for word in best.words)
     assert best_path(log_probs) == tokenizer.encode("the cat")
 
 
