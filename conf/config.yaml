@@ -34,4 +34,5 @@ hydra:
       Keys (key=value); null is chosen to fit the data:
 
       $CONFIG
+      --select KEY, with -m, shows each arm at its best value of KEY on dev.
       --config-dir DIR adds your own recipes; --hydra-help lists Hydra's other flags.

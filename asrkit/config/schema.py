@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from asrkit.config.keys import key, section
-from asrkit.text.normalizer import DEFAULT_NORMALIZER, NORMALIZERS
+from asrkit.text.normalizer import DEFAULT_NORMALIZER, NORMALIZERS, text_rules
 
 POSITIVE, FROM_ZERO, CHANCE, SHARE = "(0, inf)", "[0, inf)", "[0, 1)", "[0, 1]"
 WEIGHT = "[-100, 100]"
@@ -33,7 +33,7 @@ class DataConfig:
     @property
     def text_rules(self) -> str:
         """The normaliser with its language, as `normalize` takes it and a model stores it."""
-        return f"{self.normalizer}:{self.language}" if self.language else self.normalizer
+        return text_rules(self.normalizer, self.language)
 
 
 @dataclass

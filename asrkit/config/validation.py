@@ -7,12 +7,14 @@ from asrkit.config.keys import check_values
 from asrkit.config.schedules import SPELLING, Schedule
 from asrkit.config.schema import GATES, TARGET, Config, LMConfig, ModelConfig
 from asrkit.errors import UserError
+from asrkit.text.normalizer import text_rules
 
 
 def validate(config: Config) -> None:
     check_values(config)
     if not (config.data.corpus or config.data.train):
         raise UserError("there is no training data; add data.train=PATH")
+    text_rules(config.data.normalizer, config.data.language)  # refuses a language that it does not know
     validate_lm(config.lm)
     _validate_dropout(config)
     _validate_model(config.model)

@@ -215,11 +215,12 @@ def note_margin(trace: np.ndarray, winner: Any, loser: Any) -> None:
             break
         our_text, their_text = trace[ours].text, trace[theirs].text
         ours, theirs = trace[ours].parent, trace[theirs].parent
-    ours = max(ours, fork)  # at least one token, as for a homophone or a word that the loser inserts
-    while True:
-        trace[ours].margin = min(trace[ours].margin, winner.total - loser.total)
-        if (ours := trace[ours].parent) <= fork:
-            return
+    # At least one token is marked, as for a homophone or a word that the loser inserts.
+    gap, index = winner.total - loser.total, max(ours, fork)
+    trace[index].margin = min(trace[index].margin, gap)
+    while index > fork:
+        trace[index].margin = min(trace[index].margin, gap)
+        index = trace[index].parent
 
 
 @inlined

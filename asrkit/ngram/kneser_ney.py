@@ -8,11 +8,9 @@ import numpy as np
 from asrkit.errors import UserError
 from asrkit.jit import inlined
 from asrkit.ngram.backoff import find_child
-from asrkit.ngram.corpus import Corpus, number_words
+from asrkit.ngram.corpus import Corpus
 from asrkit.ngram.counting import count_ngrams
 from asrkit.ngram.model import BEGIN, MARKERS, NEVER, NgramModel, empty_arrays
-
-__all__ = ["estimate", "number_words"]
 
 FALLBACK_DISCOUNTS = np.array([0, 0.5, 1, 1.5])
 

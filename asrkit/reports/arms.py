@@ -11,10 +11,11 @@ from typing import Any
 from asrkit.config import Config, LMConfig
 from asrkit.config.identity import PATH_KEYS, SEARCH, effective_settings
 from asrkit.config.keys import flatten, values_of
+from asrkit.config.schema import SOURCE, TARGET
 from asrkit.errors import UserError
 from asrkit.reports.folder import RunView
 
-LAYER, LAYER_SOURCE = "model.layer._target_", "model.layer._source_"
+LAYER, LAYER_SOURCE = f"model.layer.{TARGET}", f"model.layer.{SOURCE}"
 # How presets and keys read in print, where dropping the group and the underscores is not enough.
 PHRASES = {
     "dropout.p": "p = {}",

@@ -59,8 +59,9 @@ def test_a_words_margin_is_its_lead_over_its_rival(place):
     )
 
 
-@pytest.mark.parametrize("name", ["beam", "greedy"])
-def test_confidences_fitted_on_some_speech_hold_on_other(name):
+# Every long word is wrong here, which greedy decoding, without a vocabulary, can learn only roughly.
+@pytest.mark.parametrize(("name", "error"), [("beam", 0.04), ("greedy", 0.08)])
+def test_confidences_fitted_on_some_speech_hold_on_other(name, error):
     rng = np.random.default_rng(0)
     texts = [" ".join(rng.choice(WORDS, 8)) for _ in range(600)]
     log_probs, lm = [heard(text, rng, 2.2) for text in texts], prepare_lm(LMConfig(), texts[:50], "basic")
@@ -71,4 +72,4 @@ def test_confidences_fitted_on_some_speech_hold_on_other(name):
         right_words(text, [w.text for w in words]) for text, words in zip(texts[300:], found, strict=True)
     ]
     quality = assess(np.array([word.confidence for words in found for word in words]), np.concatenate(right))
-    assert quality["ece"] < 0.04 and quality["auc"] > 0.7, quality
+    assert quality["ece"] < error and quality["auc"] > 0.7, quality

@@ -15,7 +15,8 @@ from asrkit.decoding.lm_source import prepare_lm
 from asrkit.decoding.tuning import tune
 from asrkit.errors import UserError
 from asrkit.ngram.backoff import score_words
-from asrkit.ngram.kneser_ney import estimate, number_words
+from asrkit.ngram.corpus import number_words
+from asrkit.ngram.kneser_ney import estimate
 from asrkit.ngram.model import END, UNKNOWN
 from asrkit.scoring.edits import error_rates
 from asrkit.tokenizer import PhoneTokenizer, train_tokenizer
