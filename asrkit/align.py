@@ -1,18 +1,17 @@
 """Find the times of a known transcript's words and utterances, in a recording of any length."""
 
 import argparse
-from functools import partial
 from pathlib import Path
 
 from asrkit import cli
-from asrkit.inference.options import parse_with_shared_options
+from asrkit.inference.options import load_model, parse_with_shared_options
 from asrkit.inference.rendering import FORMATS
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="asrkit align", description=__doc__)
     add = parser.add_argument
-    add("model", metavar="MODEL", help="a run folder, its model/ or an export")
+    add("model", metavar="MODEL", help="a run folder, its model/, an export, or hf:NAME")
     add("audio", metavar="AUDIO", type=Path, help="a recording, or a folder of them")
     add("transcript", metavar="TRANSCRIPT", nargs="?", help="a text file (default: the .txt beside AUDIO)")
     add("--text", metavar="WORDS", help="the words themselves, in place of TRANSCRIPT")
@@ -23,16 +22,14 @@ def main() -> None:
         parser.error("give TRANSCRIPT or --text, not both")
 
     with cli.command():
-        from asrkit.inference.aligning import align_job, read_transcript
-        from asrkit.inference.jobs import plan, run_all
-        from asrkit.inference.recognizer import Recognizer
+        from asrkit.inference.aligning import align_jobs, read_transcript
+        from asrkit.inference.jobs import plan
 
         jobs = plan([args.audio], args.format, args.output_dir, args.channel)
         text = args.text if args.transcript is None else read_transcript(args.transcript)
         if len(jobs) > 1 and text is not None:
             parser.error("a folder's transcripts are the .txt files beside its recordings; name no other")
-        recognizer = Recognizer.load(args.model, greedy=True, device=args.device)
-        run_all(jobs, partial(align_job, recognizer, args=args, text=text))
+        align_jobs(load_model(args, greedy=True), jobs, args, text)
 
 
 if __name__ == "__main__":

@@ -1,18 +1,17 @@
 """Transcribe recordings, folders of them, or raw audio on standard input."""
 
 import argparse
-from functools import partial
 from pathlib import Path
 
 from asrkit import cli
-from asrkit.inference.options import parse_with_shared_options
+from asrkit.inference.options import TEACHER, load_model, parse_with_shared_options
 from asrkit.inference.rendering import ANNOTATIONS, FORMATS
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="asrkit transcribe", description=__doc__)
     add = parser.add_argument
-    add("model", metavar="MODEL", help="a run folder, its model/ or an export")
+    add("model", metavar="MODEL", help="a run folder, its model/, an export, or hf:NAME")
     add("audio", metavar="AUDIO", type=Path, nargs="+", help="files, folders, or - for raw 16-bit mono")
     add("--format", choices=FORMATS, default="text")
     add("--stream", action="store_true", help="recognise in chunks of 100 ms; needs model=streaming")
@@ -21,32 +20,37 @@ def main() -> None:
     add("--beam", type=int, metavar="N", help="the width of the search")
     add("--hotword", action="append", default=[], metavar="WORD", help="favour a word; may be repeated")
     add("--hotword-bonus", type=float, metavar="X", help="how strongly, as a natural logarithm")
+    add("--grammar", type=Path, metavar="FILE", help="allow only these sentences: JSGF, or one a line")
+    add("--tolerance", type=float, default=1.0, metavar="X", help="the lower, the more a grammar rejects")
     add("--nbest", type=int, default=1, metavar="N", help="list alternatives, with --format json")
     args = parse_with_shared_options(parser)
     if args.nbest < 1 or (args.nbest > 1 and (args.stream or args.format != "json")):
         parser.error("--nbest takes a positive number, needs --format json, and does not go with --stream")
+    if args.tolerance != 1 and not args.grammar:
+        parser.error("--tolerance needs --grammar")
+    searches = args.beam or args.hotword or args.hotword_bonus or args.grammar or args.nbest > 1
+    if args.model.startswith(TEACHER) and (searches or args.stream):
+        parser.error(f"an {TEACHER} model has no --stream, --beam, --hotword, --grammar or --nbest")
 
     with cli.command():
-        from asrkit.inference.jobs import plan, run_all
-        from asrkit.inference.recognizer import Recognizer
-        from asrkit.inference.transcribing import STDIN, transcribe_job
+        from asrkit.inference.jobs import plan
+        from asrkit.inference.transcribing import STDIN, transcribe_jobs
 
         if STDIN in args.audio and (args.channel or args.format in ANNOTATIONS):
             parser.error(
                 f"--channel and the formats {', '.join(ANNOTATIONS)} need a file, not standard input"
             )
         jobs = plan(args.audio, args.format, args.output_dir, args.channel)
-        recognizer = Recognizer.load(
-            args.model,
+        recognizer = load_model(
+            args,
             greedy=args.greedy,
             beam=args.beam,
             hotwords=args.hotword,
             hotword_bonus=args.hotword_bonus,
-            device=args.device,
+            grammar=args.grammar,
+            tolerance=args.tolerance,
         )
-        if args.stream:
-            recognizer.stream()  # refuse a model that cannot, once and not for each file
-        run_all(jobs, partial(transcribe_job, recognizer, args=args))
+        transcribe_jobs(recognizer, jobs, args)
 
 
 if __name__ == "__main__":

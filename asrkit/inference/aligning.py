@@ -5,16 +5,20 @@ import os.path
 import re
 from argparse import Namespace
 from collections.abc import Iterable, Sequence
+from functools import partial
 from heapq import nlargest
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from asrkit.errors import UserError
 from asrkit.files import read_lines
 from asrkit.inference.alignment import Alignment, align
 from asrkit.inference.annotations import annotate
-from asrkit.inference.jobs import Job, Reading
-from asrkit.inference.recognizer import Recognizer
+from asrkit.inference.jobs import Job, Reading, run_all
 from asrkit.inference.rendering import ANNOTATIONS, clock, render
+
+if TYPE_CHECKING:
+    from asrkit.inference.options import Model
 
 log = logging.getLogger(__name__)
 
@@ -32,8 +36,14 @@ def read_transcript(argument: str) -> str:
     return argument
 
 
-def align_job(recognizer: Recognizer, job: Job, args: Namespace, text: str | None) -> Iterable[str]:
-    """Without `text`, the transcript is the `.txt` file beside the recording."""
+def align_jobs(model: "Model", jobs: Sequence[Job], args: Namespace, text: str | None) -> None:
+    """Without `text`, each transcript is the `.txt` file beside its recording."""
+    if not hasattr(model, "segments"):
+        raise UserError(f"{args.model} gives no frames to align with; name a CTC model")
+    run_all(jobs, partial(_align, model, args, text))
+
+
+def _align(recognizer: Any, args: Namespace, text: str | None, job: Job) -> Iterable[str]:
     if text is None:
         beside = [path for suffix in (".txt", ".TXT") if (path := job.audio.with_suffix(suffix)).is_file()]
         if not beside:

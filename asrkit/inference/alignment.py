@@ -14,15 +14,17 @@ from asrkit.errors import UserError
 from asrkit.inference.frames import PAUSE_SECONDS, Frames
 from asrkit.inference.transcript import TimedWord
 from asrkit.inference.trellis import GAP, TOKENS, UNKNOWN, Trellis
-from asrkit.inference.utterances import CutTranscript, TimedUtterance, cut_utterances
+from asrkit.inference.utterances import UNSPACED_STOPS, CutTranscript, TimedUtterance, cut_utterances
 from asrkit.text.normalizer import normalize
+from asrkit.text.tags import without_tags
 from asrkit.tokenizer import WORD_START
 
 if TYPE_CHECKING:
     from asrkit.inference.recognizer import Audio, Recognizer
+    from asrkit.inference.teachers.ctc import CtcTeacher
 
 MAX_CHARACTERS = 5_000_000  # about 100 hours of speech
-WORD = re.compile(r"\S+?(?:[。，、；！？]+[”」』）]*|(?!\S))")  # Chinese and Japanese have no spaces
+WORD = re.compile(rf"\S+?(?:[{''.join(UNSPACED_STOPS)}]+[”」』）]*|(?!\S))")
 
 # What a gap's edge costs after a line, beside punctuation and between plain words; frames.py has the scale.
 LINE_COST, CLAUSE_COST, WORD_COST = 5.0, 10.0, 20.0
@@ -49,7 +51,9 @@ class _Word(NamedTuple):
     tokens: tuple[int, ...]  # none if the model cannot spell it
 
 
-def align(recognizer: "Recognizer", audio: "Audio", text: str, *, verbatim: bool = False) -> Alignment:
+def align(
+    recognizer: "Recognizer | CtcTeacher", audio: "Audio", text: str, *, verbatim: bool = False
+) -> Alignment:
     """The words of `text` that were spoken, as they are written there, with their times.
 
     With `verbatim`, the text is taken to be just what was said, however badly it seems to fit.
@@ -84,14 +88,15 @@ def align(recognizer: "Recognizer", audio: "Audio", text: str, *, verbatim: bool
     )
 
 
-def _read_words(recognizer: "Recognizer", text: str) -> list[_Word]:
+def _read_words(recognizer: "Recognizer | CtcTeacher", text: str) -> list[_Word]:
     if len(text) > MAX_CHARACTERS:
         raise UserError(f"the transcript is longer than {MAX_CHARACTERS:,} characters; split it")
-    tokenizer = recognizer.tokenizer
+    tokenizer, rules = recognizer.tokenizer, recognizer.info.normalizer
+    keeps_tags = rules.startswith("none")  # there, brackets may be letters
 
     @cache
     def spell(word: str) -> tuple[int, ...] | None:
-        if not (spoken := normalize(word, recognizer.info.normalizer)):
+        if not (spoken := normalize(word, rules)):
             return None
         if re.search(r"\d", spoken) and not all(tokenizer.spellings(spoken.split())):
             return ()  # the letters of "21st" say little about its sound
@@ -100,7 +105,7 @@ def _read_words(recognizer: "Recognizer", text: str) -> list[_Word]:
     words = [
         _Word(word, number, tokens)
         for number, line in enumerate(text.splitlines(), 1)
-        for word in WORD.findall(line)
+        for word in WORD.findall(line if keeps_tags else without_tags(line))
         if (tokens := spell(word)) is not None
     ]
     if not words:

@@ -34,11 +34,16 @@ CUE_HOLD = 0.5  # seconds for which a cue stays after its last word, if the next
 
 
 def render(
-    kind: str, audio: str, parts: Iterable[Transcript], channel: int | None = None, **extra: Any
+    kind: str,
+    audio: str,
+    parts: Iterable[Transcript],
+    channel: int | None = None,
+    tagged: bool = False,
+    **extra: Any,
 ) -> Iterator[str]:
     """The output for one recording, a piece for each of its parts as soon as that part comes.
 
-    `extra` holds more fields for JSON.
+    JSON also gets a grammar's tags and verdict if `tagged`, and the fields in `extra`.
     """
     cues = 0
     if kind == "vtt":
@@ -47,7 +52,7 @@ def render(
         if kind == "text":
             yield f"{part}\n"
         elif kind == "json":
-            yield json_line({"audio": audio, "channel": channel, **_record(part), **extra})
+            yield json_line({"audio": audio, "channel": channel, **_record(part, tagged), **extra})
         elif kind == "ctm":
             name = escape_bytes("_".join(Path(audio).stem.split()))  # spaces separate the columns
             for word in part.words:
@@ -73,10 +78,12 @@ def escape_bytes(text: str) -> str:
     return text.encode(errors="backslashreplace").decode()
 
 
-def _record(transcript: Transcript) -> dict[str, Any]:
+def _record(transcript: Transcript, tagged: bool) -> dict[str, Any]:
     words = [asdict(word) | {"confidence": round(word.confidence, 3)} for word in transcript.words]
     record = {"text": transcript.text, "score": round(transcript.score, 3), "words": words}
-    others = [_record(other) for other in transcript.alternatives]
+    if tagged:
+        record |= {"tags": transcript.tags, "rejected": transcript.rejected}
+    others = [_record(other, tagged) for other in transcript.alternatives]
     return record | {"alternatives": others} if others else record
 
 

@@ -7,6 +7,7 @@ from statistics import fmean
 
 from asrkit.inference.transcript import TimedWord, Transcript
 
+UNSPACED_STOPS = frozenset("。，、；！？")  # in text without spaces, these end what is timed as a word
 PAUSE_SECONDS = 1.0  # so long a pause always ends an utterance
 LONGEST_SECONDS = 20.0
 PADDING_SECONDS = 0.3  # CTC marks each token briefly, so the speech begins before its first word's time

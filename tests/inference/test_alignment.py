@@ -95,7 +95,7 @@ def test_gaps_in_both_directions_move_no_word(recognizer, speak, separator):
 
 def test_headings_labels_tags_and_numbers(recognizer, speak):
     samples, spans = speak(0.5, "cab", "bac", "cb", "abca", 0.6, "ab", "acab", 0.5)
-    found = align(recognizer, samples, "A\n\n12\nCCAA: Cab 42 cb — abca.\nAb (7) acabé!")
+    found = align(recognizer, samples, "A\n\n12\nCCAA: Cab 42 cb — abca.\nAb [a cab backs] (7) acabé!")
     assert [each.text for each in found.utterances] == ["Cab 42 cb abca.", "Ab acabé!"]
     assert found.unplaced == ((1, "A"), (3, "12"), (4, "CCAA:"), (5, "(7)"))
     number = found.words[1]

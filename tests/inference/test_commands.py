@@ -49,7 +49,7 @@ def test_an_unreadable_file_does_not_stop_the_others(run, offline_model, recordi
 @pytest.mark.parametrize("kind", FORMATS)
 def test_awkward_names_do_not_end_a_batch(run, offline_model, recordings, tmp_path, kind):
     folder, out = recordings[1].parent, tmp_path / "out"
-    stems = [os.fsdecode(b"a caf\xe9"), "a\x01<&>", "a" * 200]
+    stems = [os.fsdecode(b"a caf\xe9"), "a\x01<&>", "a" * 241]
     for stem in stems:
         shutil.copy(recordings[1], folder / f"{stem}.flac")
     status, _ = run("transcribe", offline_model, "n" * 300, folder, "--format", kind, "--output-dir", out)
@@ -97,6 +97,18 @@ def test_standard_input_streams_a_line_for_each_pause(run, streaming_model, spea
     assert pipe(raw, "--stream", "--rate", 48000) == (0, "ab\ncb\n")
     assert pipe(raw, "--rate", 48000) == (0, "ab cb\n")
     assert "not raw samples" in pipe(recordings[0].read_bytes(), "--stream")[0]
+
+
+@pytest.mark.parametrize("options", [[], ["--stream"]])
+def test_a_grammar_gives_tags_or_a_rejection(run, streaming_model, recordings, tmp_path, options):
+    grammar = tmp_path / "orders.jsgf"
+    grammar.write_text("#JSGF V1.0; grammar orders; public <order> = cab {taxi} | ab {short};")
+    command = "transcribe", streaming_model, *recordings, "--grammar", grammar, "--format", "json", *options
+    rows = [
+        (row["text"], row["tags"], row["rejected"]) for row in map(json.loads, run(*command)[1].splitlines())
+    ]
+    assert rows[1] == ("", [], True)
+    assert rows[0] == ("cab ab", ["taxi", "short"], False)
 
 
 def test_formats():
