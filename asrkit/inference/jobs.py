@@ -87,11 +87,13 @@ def run_all(jobs: Sequence[Job], work: Callable[[Job], Iterable[str]]) -> None:
                 write_text(job.output, "".join(work(job)))
                 sources[job.output] = job.audio
         except Exception as error:
-            if len(jobs) == 1:
+            if len(jobs) == 1 and not isinstance(error, UserError):
                 raise
             cause = str(error) if isinstance(error, UserError | OSError) else repr(error)
             named = any(str(path) in cause for path in (job.audio, job.output) if path)
             failures.append(cause if named else f"{job.audio}: {cause}")
+            if len(jobs) == 1:
+                raise UserError(failures[0]) from None
             log.error("error: %s", failures[-1])
 
     for job in jobs:
