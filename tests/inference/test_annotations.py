@@ -93,3 +93,15 @@ def test_utterances_that_score_too_low_are_left_out(run, offline_model, talk):
     options = "--text", "cab ac\nbac", "--format", "manifest"
     assert len(run("align", offline_model, talk, *options)[1].splitlines()) == 2
     assert json.loads(run("align", offline_model, talk, *options, "--min-score", 0.8)[1])["text"] == "bac"
+
+
+@pytest.mark.parametrize("kind", ["eaf", "textgrid"])
+def test_training_reads_the_corrected_utterances_and_not_the_words(run, offline_model, talk, kind):
+    talk.with_suffix(".txt").unlink()
+    run("transcribe", offline_model, talk, "--format", kind, "--output-dir", talk.parent)
+    (draft,) = set(talk.parent.iterdir()) - {talk}
+    draft.write_text(draft.read_text().replace("cab ab", "cab, corrected"))
+    faults = []
+    found = [(each.start, each.start + each.duration, each.text) for each in read_sources([talk.parent], faults)]
+    assert not faults and [row[2] for row in found] == ["cab, corrected", "bac"]
+    np.testing.assert_allclose([row[:2] for row in found], [row[:2] for row in read_tiers(draft)["utterances"]])
