@@ -102,6 +102,10 @@ def test_training_reads_the_corrected_utterances_and_not_the_words(run, offline_
     (draft,) = set(talk.parent.iterdir()) - {talk}
     draft.write_text(draft.read_text().replace("cab ab", "cab, corrected"))
     faults = []
-    found = [(each.start, each.start + each.duration, each.text) for each in read_sources([talk.parent], faults)]
+    found = [
+        (each.start, each.start + each.duration, each.text) for each in read_sources([talk.parent], faults)
+    ]
     assert not faults and [row[2] for row in found] == ["cab, corrected", "bac"]
-    np.testing.assert_allclose([row[:2] for row in found], [row[:2] for row in read_tiers(draft)["utterances"]])
+    np.testing.assert_allclose(
+        [row[:2] for row in found], [row[:2] for row in read_tiers(draft)["utterances"]]
+    )

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from asrkit.audio.silence import trim_silence
+from asrkit.decoding.confidence import DEFAULT_CALIBRATION
 from asrkit.decoding.greedy import GreedyStream
 from asrkit.inference.segments import Segment
 from asrkit.inference.teachers.pieces import SHORTEST_SECONDS, cut_pieces
@@ -65,7 +66,7 @@ class CtcTeacher:
     def transcribe(self, audio: Any) -> Transcript:
         parts = []
         for segment in self.segments(audio):
-            search = GreedyStream(self.tokenizer)
+            search = GreedyStream(self.tokenizer, DEFAULT_CALIBRATION["greedy"])
             search.accept(segment.log_probs)
             parts.append([segment.transcript(search.finish())])
         return join(parts)
