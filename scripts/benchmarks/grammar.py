@@ -104,13 +104,16 @@ def measure(
 
 
 def compile_milliseconds(model: Path, speech: list[tuple[str, np.ndarray]]) -> float:
-    """CPU time for a thousand phrases of five of the corpus's words."""
+    """The median CPU time for a thousand phrases of five of the corpus's words."""
     words, choices = sorted({word for text, _ in speech for word in text.split()}), random.Random(0)
     recognizer = Recognizer.load(model, grammar=words)
-    phrases = [" ".join(choices.choices(words, k=5)) for _ in range(1000)]
-    started = time.process_time()
-    recognizer._decoder_for(phrases)
-    return 1000 * (time.process_time() - started)
+    times = []
+    for _ in range(5):
+        phrases = [" ".join(choices.choices(words, k=5)) for _ in range(1000)]
+        started = time.process_time()
+        recognizer._decoder_for(phrases)
+        times.append(time.process_time() - started)
+    return 1000 * float(np.median(times))
 
 
 def main() -> None:
