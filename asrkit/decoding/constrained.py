@@ -19,7 +19,7 @@ from asrkit.tokenizer import WORD_START, Tokenizer
 # So a score is the sentence's log probability given the audio. The first weight only widens the beam.
 WEIGHTS = Weights(lm_weight=2.0, word_bonus=0.0, blank_penalty=0.0, oov_penalty=0.0, hotword_bonus=0.0)
 FREE_BEAM = 4
-ALLOWANCE, ALLOWANCE_PER_CHARACTER = 4.0, 0.25  # natural logarithms
+ALLOWANCE, ALLOWANCE_PER_CHARACTER = 2.0, 0.125  # natural logarithms, chosen on dev sets
 
 
 class GrammarDecoder:
@@ -111,7 +111,7 @@ class GrammarStream:
 
 def load_kernels(tokenizer: Tokenizer) -> None:
     """Compile or load now what every search needs, and the first one would wait for."""
-    stream = BeamStream(_free_space(tokenizer), WEIGHTS, 1, 1)
+    stream = BeamStream(_free_space(tokenizer), WEIGHTS, FREE_BEAM, FREE_BEAM)
     stream.accept(np.zeros((1, len(tokenizer.tokens)), np.float32))
     stream.endings()
 

@@ -1,7 +1,7 @@
 """How often a grammar accepts its own sentences, other speech and other sounds, and how soon.
 
 python -m scripts.benchmarks.grammar demo MODEL... [--sounds DIR]
-python -m scripts.benchmarks.grammar an4 MODEL... --corpus-dir DIR --split train --tolerance 1 2 3
+python -m scripts.benchmarks.grammar an4 MODEL... --corpus-dir DIR --split train --tolerance 1 2 4
 """
 
 import argparse

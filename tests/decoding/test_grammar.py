@@ -122,7 +122,7 @@ def test_sentences_are_accepted_and_all_else_is_rejected(name):
     assert (best.text, best.tags, best.rejected) == ("turn on the hall light", ("state=on", "hall"), False)
     for other in ("close the door", "turn on the hall", "open the door please", "the light", ""):
         assert result(other).rejected and not result(other).words
-    assert result("open the door please", tolerance=20).text == "open the door"
+    assert result("open the door please", tolerance=40).text == "open the door"
 
 
 def test_no_tolerance_makes_a_sentence_of_silence():
