@@ -3,6 +3,7 @@
 import hashlib
 import logging
 from collections import ChainMap
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -102,26 +103,19 @@ class Recognition:
             )
         return source
 
-    def holds(self, search: Search) -> ModelFolder | None:
-        """model/, if it is whole and has this LM and decoder."""
+    def lm_of(self, search: Search, own: Callable[[], dict[str, SpeechSet]]) -> NgramModel | None:
+        """The LM of model/, which is first mended if it is damaged or is not that of `search`."""
         with suppress(UserError):
             stored = ModelFolder(self.folder.model)
             if (stored.info.decoder, stored.lm and stored.lm.description) == (
                 search.tuned,
                 search.description,
             ):
-                return stored
-        return None
-
-    def mend(self, search: Search, own: dict[str, SpeechSet]) -> NgramModel | None:
-        """Put the recorded LM and decoder back in model/."""
+                return stored.lm
         log.info("Writing the LM and the decoder to model/ again")
-        beam = replace(search.tuned, name="beam")
-        lm = (
-            build_lm(replace(self.config, lm=self.source_of(search), decoder=beam), own)
-            if search.description
-            else None
-        )
+        lm = None
+        if search.description:
+            lm = build_lm(replace(self.config, lm=self.source_of(search), decoder=DecoderConfig()), own())
         self.save(replace(search, description=lm.description if lm else None), lm)
         return lm
 

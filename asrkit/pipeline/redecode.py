@@ -1,7 +1,7 @@
 """Decoding a trained run again: on other data, or with another LM or decoder."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
@@ -78,7 +78,7 @@ def decode_again(overrides: Sequence[str]) -> list[Row]:
                 name, _changed(replace(config, lm=source), given).lm, asked, own()
             )
         else:
-            lm = held.lm if (held := recognition.holds(saved)) else recognition.mend(saved, own())
+            lm = recognition.lm_of(saved, own)
             tuned = _changed(replace(config, decoder=saved.tuned), given).decoder
             search = recognition.named_apart(replace(saved, name=name, asked=asked, tuned=tuned))
         if saved.name != "beam" and search.same_as(saved):  # the command that saved it is being repeated
@@ -145,8 +145,12 @@ def _own_sets(folder: RunFolder, config: Config) -> dict[str, SpeechSet]:
             f"{error}\nIf the run's data has moved, repeat its training command with the new paths"
         ) from None
     _refuse_changed(folder, {name: speech.fingerprint for name, speech in data.sets.items()})
-    records = folder.training_set()
-    return data.sets | ({"train": SpeechSet.from_records(records)} if records else {})
+    if records := folder.training_set():  # less what the check left out
+        ids, train = {record["id"] for record in records}, data.sets["train"]
+        return data.sets | {
+            "train": train.select([n for n, each in enumerate(train.utterances) if each.id in ids])
+        }
+    return data.sets
 
 
 def _refuse_changed(folder: RunFolder, fingerprints: dict[str, str]) -> None:
@@ -155,7 +159,7 @@ def _refuse_changed(folder: RunFolder, fingerprints: dict[str, str]) -> None:
         raise UserError(f"{' and '.join(changed)} changed since training; score new data with data.test=PATH")
 
 
-def _training_set(folder: RunFolder, own: Any) -> SpeechSet | None:
+def _training_set(folder: RunFolder, own: Callable[[], dict[str, SpeechSet]]) -> SpeechSet | None:
     if records := folder.training_set():
         return SpeechSet.from_records(records)
     try:

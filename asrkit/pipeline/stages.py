@@ -12,15 +12,19 @@ from asrkit.config.overrides import Job, name_after, split_overrides
 from asrkit.data.cache import SpeechSet
 from asrkit.inference.recognizer import Recognizer
 from asrkit.models.own_layer import allow_layer
+from asrkit.ngram.model import NgramModel
 from asrkit.ops.backends import choose_backend
 from asrkit.pipeline.fit import fit, is_trained, load_weights
 from asrkit.pipeline.prepare import prepare
 from asrkit.pipeline.recognize import Recognition, build_lm, lm_digest
 from asrkit.pipeline.resume import begin, inherit
 from asrkit.pipeline.robustness import measure_robustness
+from asrkit.pipeline.suspects import rank_suspects
 from asrkit.reports.run_page import write_report
 from asrkit.store.cache_limit import limited_cache
+from asrkit.store.results import Search
 from asrkit.store.run_folder import TRAIN_LOG, RunFolder
+from asrkit.store.suspects import write_suspects
 from asrkit.training.hardware import claim_hardware
 from asrkit.training.start import adopt_source, initial_model
 
@@ -72,24 +76,7 @@ def finish(recognition: Recognition, own: dict[str, SpeechSet]) -> None:
     """Give model/ the LM and decoder of the config, score the sets that lack rows for them, and report."""
     folder, config = recognition.folder, recognition.config
     rows = folder.results()
-    changes = _search_changes(folder, config) if rows else []
-    asked = config.lm, lm_digest(config.lm), config.decoder
-    if not rows or (changes and asked != ((search := folder.search()).lm, search.lm_digest, search.asked)):
-        name = f"beam_{name_after(changes)}" if changes else "beam"
-        search, lm = recognition.new_search(name, config.lm, config.decoder, own)
-        if not rows:
-            key = "lm.arpa" if config.lm.arpa else "lm.text"
-            inputs = {
-                name: digest for name, digest in folder.provenance()["inputs"].items() if name[:3] != "lm."
-            }
-            folder.record(config, inputs=inputs | ({key: search.lm_digest} if search.lm_digest else {}))
-        recognition.save(search, lm)
-    else:
-        search = folder.search()
-        if search.lm and search.lm_digest and search.lm_digest == asked[1]:  # its files may have moved
-            search = replace(search, lm=replace(search.lm, text=config.lm.text, arpa=config.lm.arpa))
-            folder.save_search(search)
-        lm = stored.lm if (stored := recognition.holds(search)) else recognition.mend(search, own)
+    search, lm = _settle_search(recognition, own)
     if search.name != "beam":
         log.info("model/ has the LM and decoder of the rows named %s", search.name)
 
@@ -104,12 +91,42 @@ def finish(recognition: Recognition, own: dict[str, SpeechSet]) -> None:
         trained_seconds = own["train"].seconds.sum() * (config.trainer.epochs or 0)
         table = measure_robustness(Recognizer.load(folder.model), own["dev"], trained_seconds)
         folder.record(robustness=table | {"decoder": decoder})
+    if not folder.suspects.exists():
+        suspects = rank_suspects(recognition.model, recognition.tokenizer, own["train"], recognition.hardware)
+        write_suspects(folder.suspects, suspects)
     report(folder, config.report.audio, own)
 
 
 def report(folder: RunFolder, audio: str, sets: dict[str, SpeechSet]) -> None:
     recordings = {utterance.audio for speech in sets.values() for utterance in speech.utterances}
     log.info("Report: %s", write_report(folder.path, audio, recordings))
+
+
+def _settle_search(recognition: Recognition, own: dict[str, SpeechSet]) -> tuple[Search, NgramModel | None]:
+    """Tune the config's LM and decoder if they are new to the run. Otherwise keep those of model/."""
+    folder, config = recognition.folder, recognition.config
+    finished, digest = bool(folder.results()), lm_digest(config.lm)
+    changes = _search_changes(folder, config) if finished else []
+    if finished:
+        saved = folder.search()
+        if not changes or (saved.lm, saved.lm_digest, saved.asked) == (config.lm, digest, config.decoder):
+            if saved.lm and digest and saved.lm_digest == digest:  # its files may have moved
+                saved = replace(saved, lm=replace(saved.lm, text=config.lm.text, arpa=config.lm.arpa))
+                folder.save_search(saved)
+            return saved, recognition.lm_of(saved, lambda: own)
+    name = f"beam_{name_after(changes)}" if changes else "beam"
+    search, lm = recognition.new_search(name, config.lm, config.decoder, own)
+    if not finished:
+        inputs = {
+            key: value for key, value in folder.provenance()["inputs"].items() if not key.startswith(SEARCH)
+        }
+        folder.record(config, inputs=inputs | ({_lm_key(config): digest} if digest else {}))
+    recognition.save(search, lm)
+    return search, lm
+
+
+def _lm_key(config: Config) -> str:
+    return "lm.arpa" if config.lm.arpa else "lm.text"
 
 
 def _search_changes(folder: RunFolder, config: Config) -> list[str]:
@@ -119,8 +136,7 @@ def _search_changes(folder: RunFolder, config: Config) -> list[str]:
     changed = [name for name in before | now if name.startswith(SEARCH) and before.get(name) != now.get(name)]
     if digest and config.decoder.name == "beam":  # files count by their content
         changed = [name for name in changed if name not in PATH_KEYS]
-        key = "lm.arpa" if config.lm.arpa else "lm.text"
-        changed += [key] * (digest != inputs.get(key))
+        changed += [_lm_key(config)] * (digest != inputs.get(_lm_key(config)))
     return [f"{name}={now.get(name, 'null')}" for name in changed]
 
 

@@ -21,7 +21,9 @@ from asrkit.reports.pages import write_page
 from asrkit.scoring.scores import Scores
 from asrkit.store.results import read_decode
 from asrkit.store.run_folder import RunFolder
+from asrkit.store.suspects import read_suspects
 
+SUSPECTS = 20
 LINKS = 100  # to the worst utterances of each row
 CLIPS, SETS_WITH_CLIPS = 6, 3  # embedded, under a set's first decoder
 CLIP_SECONDS = 30.0
@@ -56,6 +58,7 @@ def write_report(run_dir: Path, audio: str = "link", readable: Collection[str] =
     folders = {str(path.parent) for value in named for path in as_paths(value) if path.is_absolute()}
     info, settings = _without_folders([run.info, settings], sorted(folders, key=len, reverse=True))
     values = {"info": info, "settings": settings, "epochs": len(run.metrics), "curves": curves}
+    values["suspects"] = _suspects(run, linked=audio != "none")
     write_page(run.folder.report, "run.html", title=run_dir.resolve().name, decodes=decodes, **values)
     return run.folder.report
 
@@ -81,13 +84,24 @@ def _without_folders(value: Any, known: list[str]) -> Any:
 
 def _links(scores: Scores, table: dict[str, Any], run_dir: Path) -> dict[int, str]:
     """Relative addresses of the worst utterances, by index."""
-    links = {}
-    for index in scores.worst()[:LINKS]:
-        audio, start, seconds = (table[key][index] for key in ("audio", "start", "duration"))
-        if Path(audio).is_file():
-            span = f"#t={start:.2f}" + (f",{start + seconds:.2f}" if seconds else "")
-            links[index] = quote(os.fsencode(os.path.relpath(audio, run_dir.absolute()))) + span
-    return links
+    worst = scores.worst()[:LINKS]
+    links = {n: _link(run_dir, *(table[key][n] for key in ("audio", "start", "duration"))) for n in worst}
+    return {index: link for index, link in links.items() if link}
+
+
+def _link(run_dir: Path, audio: str, start: float, seconds: float | None) -> str | None:
+    if not Path(audio).is_file():
+        return None
+    span = f"#t={start:.2f}" + (f",{start + seconds:.2f}" if seconds else "")
+    return quote(os.fsencode(os.path.relpath(audio, run_dir.absolute()))) + span
+
+
+def _suspects(run: RunView, linked: bool) -> dict[str, Any]:
+    rows = read_suspects(run.folder.suspects, SUSPECTS)
+    for row in rows if linked else ():
+        row["link"] = _link(run.path, row["audio"], row["start"], row["duration"])
+    ids, said, heard = ([row[name] for row in rows] for name in ("id", "text", "heard"))
+    return {"rows": rows, "scores": Scores(ids, ids, said, heard)}
 
 
 def _clips(scores: Scores, table: dict[str, Any], allowed: set[Path]) -> dict[int, str]:

@@ -6,6 +6,7 @@ import re
 from typing import Any
 
 from asrkit.reports.notes import TROUBLES, Summary, notes
+from asrkit.text.spreadsheet import as_text
 
 _GREEK = """alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma tau phi chi
 psi omega"""
@@ -193,8 +194,5 @@ def spreadsheet(summary: Summary) -> str:
         troubles = [f"seed {run['seed']} {run['trouble']}" for run in arm["runs"] if run["trouble"]]
         rates = {run["seed"]: run[summary["metric"]] for run in arm["runs"]}
         row += [*map(arm.get, later), "; ".join(troubles), *map(rates.get, seeds)]
-        # A spreadsheet would run text that starts like a formula.
-        writer.writerow(
-            re.sub(r"^(?=[-=+@\s])", "'", cell) if isinstance(cell, str) else cell for cell in row
-        )
+        writer.writerow(map(as_text, row))
     return text.getvalue()

@@ -32,6 +32,7 @@ class RunFolder:
     def __init__(self, path: Path) -> None:
         self.path, self.model, self.report = path, path / "model", path / "report.html"
         self.checkpoint, self.tensorboard = path / "checkpoints" / "last.pt", path / "tensorboard"
+        self.suspects = path / "suspects.csv"
         self.unfinished_mark = path / ".unfinished"  # on a sweep's job until it succeeds
 
     @property
@@ -148,7 +149,7 @@ class RunFolder:
     def refuse_links(self) -> None:
         """In someone else's run, a link could make us publish or overwrite a file of the user's."""
         names = CONFIG, PROVENANCE, METRICS, TRAINING_SET, RESULTS, TRAIN_LOG, DECODE_LOG, LOCK, EARLIER_MODEL
-        paths = [self.path / name for name in (*names, "decode")]
+        paths = [self.path / name for name in (*names, self.suspects.name, "decode")]
         for path in *paths, *(self.path / "decode").rglob("*"):
             if path.is_symlink():
                 raise UserError(

@@ -1,5 +1,6 @@
 """Running a model over a set of utterances without learning from it."""
 
+from collections import ChainMap
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -27,6 +28,7 @@ class Evaluation(NamedTuple):
     blank_rate: float
     references: list[str]
     hypotheses: list[str]
+    losses: list[float]  # of each utterance; 0 if it is too short for its labels
 
 
 def log_probabilities(
@@ -42,23 +44,25 @@ def log_probabilities(
 
 def evaluate(model: AcousticModel, speech: SpeechSet, tokenizer: Tokenizer, hardware: Hardware) -> Evaluation:
     """Greedy results on a set; the ranks share its utterances and all get the same answer."""
-    hypotheses, sums = {}, np.zeros(3)
+    found: dict[int, tuple[str, float, int, int]] = {}
     for indices, log_probs, lengths in _forward(model, speech, hardware):
-        labels, counts = pad(
-            [np.array(tokenizer.encode(speech.utterances[i].text), np.int64) for i in indices]
-        )
-        losses = ctc_loss(log_probs, lengths, hardware.send(labels), hardware.send(counts), model.backend())
-        sums[0] += losses.nan_to_num(torch.nan, 0).sum().item()  # too short for its labels: infinite
-        for index, scores in _unpad(indices, log_probs, lengths).items():
-            hypotheses[index] = tokenizer.decode(best_path(scores))
-            sums[1:] += (scores.argmax(1) == 0).sum(), len(scores)
-    shares = hardware.gather((hypotheses, sums))
-    hypotheses = {index: text for share, _ in shares for index, text in share.items()}
-    loss, blanks, frames = np.sum([sums for _, sums in shares], 0).tolist()
-    references = [greedy_reference(tokenizer, utterance.text) for utterance in speech.utterances]
-    ordered = [hypotheses[index] for index in range(len(references))]
-    frames = max(frames, 1)
-    return Evaluation(loss / frames, *error_rates(references, ordered), blanks / frames, references, ordered)
+        labels, counts = pad([np.array(tokenizer.encode(speech.texts[i]), np.int64) for i in indices])
+        batch = ctc_loss(log_probs, lengths, hardware.send(labels), hardware.send(counts), model.backend())
+        outputs = _unpad(indices, log_probs, lengths).items()
+        for (index, scores), loss in zip(outputs, batch.nan_to_num(torch.nan, 0).tolist(), strict=True):
+            found[index] = (
+                tokenizer.decode(best_path(scores)),
+                loss,
+                int((scores.argmax(1) == 0).sum()),
+                len(scores),
+            )
+    found = dict(ChainMap(*hardware.gather(found)))
+    hypotheses, losses, blanks, frames = map(
+        list, zip(*map(found.__getitem__, range(len(speech))), strict=True)
+    )
+    references, total = [greedy_reference(tokenizer, text) for text in speech.texts], max(sum(frames), 1)
+    rates = error_rates(references, hypotheses)
+    return Evaluation(sum(losses) / total, *rates, sum(blanks) / total, references, hypotheses, losses)
 
 
 @torch.no_grad()

@@ -1,5 +1,6 @@
 """What a run says of itself stays true, whatever is done with it."""
 
+import csv
 import json
 import logging
 import shutil
@@ -233,3 +234,17 @@ def test_decoding_holds_one_batch_of_outputs_at_a_time(run, tone_corpus, monkeyp
     monkeypatch.setitem(evaluation.BATCH_FRAMES, "cpu", 1)
     run.evaluate({"again": tone_corpus / "test.jsonl"})
     assert peaks == [1] * 16
+
+
+def test_wrong_transcripts_lead_the_suspects_and_stay_text(learning, tone_corpus, tmp_path):
+    rows = [json.loads(line) for line in (tone_corpus / "train.jsonl").read_text().splitlines()]
+    rows = [row | {"audio": str(tone_corpus / row["audio"])} for row in rows]
+    first, second = [row for row in rows if len(row["text"].split()) == 3][:2]
+    first |= {"id": "=1+1", "text": first["text"].split()[0]}
+    second |= {"id": "<b>", "text": second["text"].translate(str.maketrans("abcd", "dcba"))}
+    (tmp_path / "train.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    data = f"data.train={tmp_path}/train.jsonl", f"data.dev={tone_corpus}/test.jsonl", "data.test=null"
+    run = Run.train(*learning, *data, f"run_dir={tmp_path}/run")
+    ranked = [row["id"] for row in csv.DictReader((run.path / "suspects.csv").read_text().splitlines())]
+    assert len(ranked) == 60 and set(ranked[:2]) == {"'=1+1", "<b>"}
+    assert all(f'"id">{name}<' in (run.path / "report.html").read_text() for name in ("=1+1", "&lt;b&gt;"))
