@@ -180,6 +180,7 @@ class AugmentConfig:
     frequency_width: int = key(10, "Their most bins", within=FROM_ZERO, needs=lambda own: own.frequency_masks)
     time_masks: float = key(0.0, "Stretches that are masked in each second", within=FROM_ZERO)
     time_width: int = key(10, "Their most frames", within=FROM_ZERO, needs=lambda own: own.time_masks)
+    unmasked: float = key(0.0, "The last fraction of training, which has no masks", within=SHARE)
     consistency: float = key(0.0, "Above 0, two views of each utterance learn to agree", within=FROM_ZERO)
     noisy: float = key(0.0, "The chance of added noise or babble", within=SHARE)
     reverb: float = key(0.0, "The chance of a room's reverberation", within=SHARE)

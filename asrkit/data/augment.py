@@ -59,7 +59,11 @@ def draw_augmentation(
 
     `keys` seed the rows; those that only pad the batch come last and have none.
     """
-    (longest, bins), rows, strength = shape, len(frames), min(progress / RAMP, 1.0)
+    (longest, bins), rows, strength = (
+        shape,
+        len(frames),
+        min(progress / RAMP, 1.0) * (progress <= 1 - config.unmasked),
+    )
     source_frames = ((np.arange(longest) + 0.5) * (frames / np.maximum(new_frames, 1))[:, None]).astype(
         np.int64
     )

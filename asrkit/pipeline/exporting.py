@@ -10,16 +10,16 @@ from typing import Any
 
 import numpy as np
 
-from asrkit.audio.reading import read_audio
 from asrkit.data.corpora import load_corpus
 from asrkit.data.utterance import Utterance
+from asrkit.data.waveforms import each_waveform, read_waveforms
 from asrkit.errors import UserError
 from asrkit.files import atomic, write_text
 from asrkit.inference.engine import Engine, OnnxEngine, require
 from asrkit.inference.recognizer import Recognizer
 from asrkit.inference.torch_engine import TorchEngine
 from asrkit.scoring.edits import error_rates
-from asrkit.store.model_folder import ModelFolder, ModelInfo, describe_export, write_model
+from asrkit.store.model_folder import ModelFolder, describe_export, write_model
 from asrkit.store.results import read_decode, read_results
 from asrkit.store.run_folder import RunFolder
 
@@ -54,7 +54,8 @@ def export(model: Path, out: Path, int8: bool = False) -> dict[str, Any]:
         raise UserError(f"{out} exists and is not an empty folder; remove it, or name another")
     info, original, dev = stored.info, TorchEngine(stored), _dev_set(stored)
     speech = dev or load_corpus("demo", Path())["dev"]
-    probes = [_read(each, info)[: PROBE_SECONDS * 100 * original.fbank.shift] for each in speech[:PROBES]]
+    rate = original.fbank.sample_rate
+    probes = [each[: PROBE_SECONDS * rate] for each in read_waveforms(speech[:PROBES], rate)]
     probes += [probes[0][:length] for length in (0, original.fbank.length - 1, original.fbank.length)]
 
     # The float graph is checked even for int8, whose rounding could hide a small fault.
@@ -130,16 +131,15 @@ def _dev_set(stored: ModelFolder) -> list[Utterance]:
 def _measure(original: Path, exported: Path, dev: list[Utterance]) -> dict[str, float]:
     log.info("Transcribing %d dev utterances with the original and with the export", len(dev))
     before, after = Recognizer.load(original), Recognizer.load(exported)
-    expected, found, seconds, busy = [], [], 0.0, 0.0
-    after.transcribe(_read(dev[0], after.info))  # loads the search's compiled code
-    for utterance in dev:
-        samples = _read(utterance, after.info)
+    references, expected, found, seconds, busy = [], [], [], 0.0, 0.0
+    after.transcribe(read_waveforms(dev[:1], after.sample_rate)[0])  # loads the search's compiled code
+    for index, samples in each_waveform(dev, after.sample_rate):
+        references.append(dev[index].text)
         expected.append(before.transcribe(samples).text)
         started = time.thread_time()
         found.append(after.transcribe(samples).text)
         busy += time.thread_time() - started
         seconds += len(samples) / after.sample_rate
-    references = [each.text for each in dev]
     return {
         "utterances": len(dev),
         "wer": error_rates(references, found)[0],
@@ -147,9 +147,3 @@ def _measure(original: Path, exported: Path, dev: list[Utterance]) -> dict[str, 
         "changed_utterances": sum(a != b for a, b in zip(found, expected, strict=True)),
         "real_time_factor": busy / seconds,
     }
-
-
-def _read(utterance: Utterance, info: ModelInfo) -> np.ndarray:
-    assert info.features.sample_rate
-    span = utterance.start, utterance.duration, utterance.channel
-    return read_audio(utterance.audio, info.features.sample_rate, *span)

@@ -8,9 +8,9 @@ import numpy as np
 
 from asrkit.audio import synthetic
 from asrkit.audio.conditions import CONDITIONS, Condition
-from asrkit.audio.reading import read_audio
 from asrkit.data.cache import SpeechSet
 from asrkit.data.utterance import Utterance
+from asrkit.data.waveforms import read_waveforms
 from asrkit.decoding.greedy import greedy_reference
 from asrkit.inference.recognizer import Recognizer
 from asrkit.scoring.edits import percent
@@ -30,7 +30,7 @@ def measure_robustness(recognizer: Recognizer, dev: SpeechSet, trained_seconds: 
     seconds = min(SAMPLE_SHARE * trained_seconds, MOST_SECONDS)
     sample = dev.select(order[: np.searchsorted(dev.seconds[order].cumsum(), seconds) + 1]).utterances
     rate, rng = recognizer.sample_rate, np.random.default_rng(SEED)
-    audio = [read_audio(each.audio, rate, each.start, each.duration, each.channel) for each in sample]
+    audio = read_waveforms(sample, rate)
     scores = {
         name: score_under(condition, recognizer, sample, audio) for name, condition in CONDITIONS.items()
     }

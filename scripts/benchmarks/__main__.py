@@ -26,6 +26,7 @@ def main() -> None:
         "decoder": [args.run, corpus, "--every", "1"],
         "inference": [args.run, args.streaming_run, corpus],
         "long_audio": [corpus, args.run, args.streaming_run],
+        "alignment": [args.run, corpus],
         "scale": [corpus, "augment=light"],
     }
     failed = []

@@ -69,7 +69,9 @@ def delays(history: list, samples: np.ndarray, aligner: Recognizer) -> Iterator[
     Ends come from the offline model: a streaming model's own times already hold some of its lag.
     """
     words = [word.text for word in history[-1][2]]
-    for index, word in enumerate(align(aligner, samples, " ".join(words)).words if words else ()):
+    for index, word in enumerate(
+        align(aligner, samples, " ".join(words), verbatim=True).words if words else ()
+    ):
         settled = history[-1][0]
         for seconds, _, shown in reversed(history):
             if not any(each.text == word.text for each in shown[max(index - 1, 0) : index + 2]):

@@ -12,6 +12,7 @@ from asrkit import Recognizer, cli
 from asrkit.audio import conditions, synthetic
 from asrkit.audio.reading import find_audio, read_audio
 from asrkit.data.utterance import Utterance
+from asrkit.data.waveforms import read_waveforms
 from asrkit.pipeline.robustness import score_under
 from asrkit.scoring.edits import percent
 from asrkit.store.results import read_decode
@@ -66,7 +67,7 @@ def main() -> None:
             utterances = list(map(Utterance, *(listed[name] for name in Utterance._fields)))[:: args.every]
         recognizer = Recognizer.load(run)
         rate, column = recognizer.sample_rate, {}
-        audio = [read_audio(each.audio, rate, each.start, each.duration, each.channel) for each in utterances]
+        audio = read_waveforms(utterances, rate)
         sounds = [read_audio(path, rate) for path in find_audio(args.sounds)]
         rooms = [read_audio(path, rate, channel=0) for path in find_audio(args.rooms)] if args.rooms else []
         rooms = [room[max(np.abs(room).argmax() - rate // 100, 0) :] for room in rooms]  # without the delay

@@ -24,7 +24,7 @@ augment.speed=0 augment.warp=0 augment.gain=60 augment.color=0 augment.frequency
 augment.frequency_width=3
 augment.time_masks=5 augment.time_width=3 augment.consistency=1
 augment.noisy=1 augment.reverb=1 augment.band=1 augment.codec=1 augment.clipping=1 augment.edges=1
-augment.speechless=0.5
+augment.speechless=0.5 augment.unmasked=1
 optim.name=rmsprop optim.lr=0.01 optim.muon_lr=0.01 optim.weight_decay=0.5 optim.warmup=0.5 optim.decay=0.1
 optim.clip=0.01 trainer.accumulate=2 trainer.average=1 trainer.precision=bf16 features.sample_rate=12000
 """

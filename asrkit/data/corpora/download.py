@@ -159,7 +159,7 @@ def _sole_writer(path: Path) -> Iterator[None]:
     """Wait for other processes that are making `path`, and clear away what killed ones left."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(path.with_name(f".{path.name}.lock")):
-        for stale in path.parent.glob(f".partial-????????-{glob.escape(path.name)}"):
+        for stale in path.parent.glob(f".partial-*-{glob.escape(path.name)}"):
             if stale.is_dir():
                 shutil.rmtree(stale)
             stale.unlink(missing_ok=True)
