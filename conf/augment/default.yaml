@@ -1,8 +1,4 @@
-# Two views of each utterance, differently masked and warped, that are trained to agree.
-defaults: [speed, specaugment, world, _self_]
+# Two views of each utterance, each in its own surroundings. Those regularise enough to end without masks.
+defaults: [clean, world, _self_]
 name: default
 unmasked: 0.3
-time_masks: 2
-time_width: 14
-consistency: 0.2
-color: 0.25

@@ -1,5 +1,7 @@
 # @package _global_
+defaults:
+  - override /augment: light
 data:
   corpus: demo
 trainer:
-  epochs: 14
+  epochs: 22

@@ -117,7 +117,7 @@ def test_arms_with_one_seed_differ_in_their_dropout_alone(command, tiny, tmp_pat
         ("seed=1,2", "add -m"),
         ("dropout.name=combined", "write dropout=combined"),
         ("model.name=paper", "write model=paper"),
-        ("augment.name=nothing", "augment= and one of default"),
+        ("augment.name=nothing", "augment= and one of clean"),
         ("decoder.word_bonus=500", r"must lie in \[-100, 100\]"),
         ("lm.prune=[2,1]", "never fall"),
         ("data.corpus=timit", "choose from demo"),

@@ -1,0 +1,20 @@
+# @package _global_
+# A setting like that of He (2019): phones, and nothing but dropout against overfitting.
+defaults:
+  - librispeech_mini
+  - override /tokenizer: phones
+  - override /augment: none
+  - override /optim: adamw
+features:
+  silence: keep
+model:
+  layers: 3
+  cell_dim: 192
+optim:
+  weight_decay: 0
+trainer:
+  epochs: 20
+lm:
+  transcript_weight: 0
+decoder:
+  beam: 300
