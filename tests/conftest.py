@@ -74,7 +74,7 @@ def tiny(tone_corpus):
     data = [f"data.{name}={tone_corpus}/{name}.jsonl" for name in ("train", "test")]
     model = ["model.layers=1", "model.cell_dim=32", "model.channels=4", "features.bins=24"]
     trainer = ["trainer.epochs=2", "trainer.batch_seconds=5", "trainer.threads=1", "trainer.device=cpu"]
-    return ["recipe=custom", *data, *model, *trainer, "decoder=greedy"]
+    return ["recipe=custom", *data, *model, *trainer, "augment=clean", "decoder=greedy"]
 
 
 @pytest.fixture

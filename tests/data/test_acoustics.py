@@ -89,9 +89,9 @@ def test_a_plan_keeps_its_chances():
 
 def test_own_noise_is_trained_on_and_counts_by_its_content(tiny, tmp_path):
     def train(name, *more):
-        return Run.train(*tiny, "stop_after=train", f"run_dir={tmp_path / name}", *more).metrics[-1][
-            "train_loss"
-        ]
+        return Run.train(
+            *tiny, "augment=light", "stop_after=train", f"run_dir={tmp_path / name}", *more
+        ).metrics[-1]["train_loss"]
 
     (folder := tmp_path / "noise").mkdir()
     with pytest.raises(UserError, match="no recordings here"):

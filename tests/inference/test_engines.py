@@ -8,6 +8,7 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from asrkit.errors import UserError
 from asrkit.inference.engine import OnnxEngine
 from asrkit.inference.torch_engine import TorchEngine
 from asrkit.onnx.graph import build_graph
@@ -96,3 +97,12 @@ def test_int8_reaches_the_weights_inside_the_time_loops(engines):
 def test_baselines_run_offline(make_model, model):
     engine = TorchEngine(ModelFolder(make_model(**model)))
     np.testing.assert_allclose(engine(NOISE)[0], as_in_training(engine, NOISE), atol=1e-5)
+
+
+@pytest.mark.parametrize("place", ["frontend", "norms.0", "output"])
+def test_an_unknown_kind_of_module_is_refused_even_if_it_is_a_subclass(make_model, place):
+    engine = TorchEngine(ModelFolder(make_model()))
+    module = engine.model.get_submodule(place)
+    module.__class__ = type("Mine", (type(module),), {})
+    with pytest.raises(UserError, match="Mine module"):
+        build_graph(engine.fbank, engine.model, False)

@@ -45,7 +45,7 @@ def start_and_wait_for_a_checkpoint(arguments, run_dir):
 
 
 def test_a_run_killed_again_and_again_ends_with_the_same_weights(command, tiny, tmp_path):
-    arguments = [*tiny, "trainer.epochs=40", "dropout=combined", "trainer.average=0.99"]
+    arguments = [*tiny, "augment=default", "trainer.epochs=40", "dropout=combined", "trainer.average=0.99"]
     for kill in (signal.SIGKILL, signal.SIGINT, signal.SIGTERM):
         process = start_and_wait_for_a_checkpoint([*TRAIN, *arguments], tmp_path / "broken")
         process.send_signal(kill)
@@ -57,9 +57,16 @@ def test_a_run_killed_again_and_again_ends_with_the_same_weights(command, tiny, 
 
 
 RANK = """
-import os, pathlib, torch
+import joblib, os, pathlib, torch
 from asrkit import train
 from asrkit.training.trainer import Trainer
+from asrkit.pipeline import stages
+def on_all_cores(stage):
+    def checked(*arguments):
+        assert torch.get_num_threads() == (joblib.cpu_count() if os.environ["RANK"] == "0" else 1)
+        return stage(*arguments)
+    return checked
+stages.prepare, stages.finish = on_all_cores(stages.prepare), on_all_cores(stages.finish)
 fit = Trainer.fit
 def fit_and_save(self):
     state = fit(self)
@@ -73,7 +80,13 @@ assert not any("gloo" in name for name in threads), threads
 
 
 def test_two_ranks_equal_each_other_and_one_process_with_their_batch(command, tiny, tmp_path):
-    arguments = [*tiny, "dropout=combined", "trainer.precision=fp32", "trainer.batch_seconds=4"]
+    arguments = [
+        *tiny,
+        "augment=default",
+        "dropout=combined",
+        "trainer.precision=fp32",
+        "trainer.batch_seconds=4",
+    ]
     (tmp_path / "rank.py").write_text(RANK)
     two = [*TORCHRUN, tmp_path / "rank.py", *arguments, "trainer.accumulate=2", f"run_dir={tmp_path}/two"]
     subprocess.run(two, check=True, timeout=600)

@@ -181,12 +181,12 @@ def test_non_finite_steps_are_skipped_and_a_run_of_them_is_an_error(
 
     monkeypatch.setattr(SpeechSet, "features", poison)
     poisoned.add("train1")
-    command("train", *tiny, "augment=specaugment", f"run_dir={tmp_path}/some")
+    command("train", *tiny, f"run_dir={tmp_path}/some")
     assert caplog.text.count("Skipped a step") == 2 and "train1" in caplog.text
     assert all(tensor.isfinite().all() for tensor in weights(tmp_path / "some").values())
     poisoned.update(f"train{n}" for n in range(60))
     with pytest.raises(SystemExit, match="steps in a row"):
-        command("train", *tiny, "augment=specaugment", f"run_dir={tmp_path}/all")
+        command("train", *tiny, f"run_dir={tmp_path}/all")
 
 
 def test_only_blanks_are_explained(command, tiny, tmp_path, monkeypatch, caplog):
