@@ -4,7 +4,7 @@ import json
 import logging
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -30,7 +30,7 @@ class PhoneTokenizer:
         self.words: Sequence[str] = list(lexicon)
         self.lexicon = lexicon
         self._ids = {token: index for index, token in enumerate(tokens)}
-        self._guessed: Lexicon = {}
+        self._guess = lru_cache(1 << 16)(self._pronounce)  # bounded, as a server's clients send new words
 
     def encode(self, text: str) -> list[int]:
         """The first pronunciation of each word of normalised text that has one."""
@@ -56,11 +56,8 @@ class PhoneTokenizer:
     def definition(self) -> bytes:
         return json.dumps([self.tokens, self.lexicon]).encode()
 
-    def _guess(self, word: str) -> list[str]:
-        if word not in self._guessed:
-            phones = self._g2p.pronounce(word)
-            self._guessed[word] = [phones] if phones else []
-        return self._guessed[word]
+    def _pronounce(self, word: str) -> list[str]:
+        return [phones] if (phones := self._g2p.pronounce(word)) else []
 
     @cached_property
     def _g2p(self) -> "G2P":

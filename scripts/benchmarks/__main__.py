@@ -27,6 +27,7 @@ def main() -> None:
         "inference": [args.run, args.streaming_run, corpus],
         "long_audio": [corpus, args.run, args.streaming_run],
         "alignment": [args.run, corpus],
+        "server": [args.streaming_run],
         "scale": [corpus, "augment=light"],
     }
     failed = []
