@@ -134,7 +134,9 @@ class Acoustics:
         return np.einsum("tb,b->t", energies, self.world.weights)
 
     def _add(self, first: np.ndarray, second: np.ndarray, rng: Random) -> np.ndarray:
-        return _interfere(first, second, self._grain(len(first), rng))
+        return _interfere(first.ravel(), second.ravel(), self._grain(len(first), rng).ravel()).reshape(
+            first.shape
+        )
 
     def _grain(self, frames: int, rng: Random) -> np.ndarray:
         grain = self.world.grain
@@ -161,7 +163,6 @@ def _convolve(energies: np.ndarray, room: np.ndarray, first_lag: int) -> np.ndar
     return result
 
 
-@compiled
 def _blur(energies: np.ndarray, kept: float) -> np.ndarray:
     """Smoothed over frequency, up and then down."""
     result, share = energies.T.copy(), np.float32(kept)
@@ -173,9 +174,8 @@ def _blur(energies: np.ndarray, kept: float) -> np.ndarray:
 
 
 @compiled
-def _interfere(first: np.ndarray, second: np.ndarray, grain: np.ndarray) -> np.ndarray:
+def _interfere(a: np.ndarray, b: np.ndarray, flutter: np.ndarray) -> np.ndarray:
     """The energies of two sounds together, which reinforce or cancel each other by chance."""
-    a, b, flutter = first.ravel(), second.ravel(), grain.ravel()
     result = np.empty_like(a)
     for k in range(len(a)):
         total = a[k] + b[k]
@@ -183,4 +183,4 @@ def _interfere(first: np.ndarray, second: np.ndarray, grain: np.ndarray) -> np.n
             total + np.sqrt(a[k] + a[k]) * np.sqrt(b[k]) * (flutter[k] - np.float32(1)),
             np.float32(0.1) * total,
         )
-    return result.reshape(first.shape)
+    return result

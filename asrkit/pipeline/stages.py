@@ -22,6 +22,7 @@ from asrkit.pipeline.robustness import measure_robustness
 from asrkit.pipeline.suspects import rank_suspects
 from asrkit.reports.run_page import write_report
 from asrkit.store.cache_limit import limited_cache
+from asrkit.store.model_folder import ModelFolder
 from asrkit.store.results import Search
 from asrkit.store.run_folder import TRAIN_LOG, RunFolder
 from asrkit.store.suspects import write_suspects
@@ -89,7 +90,10 @@ def finish(recognition: Recognition, own: dict[str, SpeechSet]) -> None:
         log.info("This run is finished already")
     if pending or "robustness" not in folder.provenance():
         trained_seconds = own["train"].seconds.sum() * (config.trainer.epochs or 0)
-        table = measure_robustness(Recognizer.load(folder.model), own["dev"], trained_seconds)
+        stored = ModelFolder(folder.model)
+        stored.info = replace(stored.info, model=config.model)  # with the run's own back end
+        recognizer = Recognizer(stored, stored.info, recognition.hardware.device.type)
+        table = measure_robustness(recognizer, own["dev"], trained_seconds)
         folder.record(robustness=table | {"decoder": decoder})
     if not folder.suspects.exists():
         suspects = rank_suspects(recognition.model, recognition.tokenizer, own["train"], recognition.hardware)

@@ -4,4 +4,4 @@ defaults:
 data:
   corpus: demo
 trainer:
-  epochs: 22
+  epochs: 13

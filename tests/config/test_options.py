@@ -51,7 +51,9 @@ EFFECTS = {
         json.loads((run.path / "run.json").read_text())["backend"] == "reference"
     ),
     "model.frontend=splice": lambda run: shape(run, "layers.0.input_weight")[2] == 5 * 24,
-    "model.subsampling=2": lambda run: len(run.recognizer().log_probs(torch.zeros(16240).numpy())) == 50,
+    "model.subsampling=2": lambda run: (
+        len(run.recognizer().log_probs((torch.arange(16240.0) ** 2 / 20000).cos().numpy())) == 50
+    ),
     "model.channels=3": lambda run: shape(run, "frontend.first.bias") == (3,),
     "model.lookahead=3": lambda run: shape(run, "frontend.linear.weight")[1] == 5 * 3 * 4,
     "model.layers=2": lambda run: "layers.1.bias" in weights(run),

@@ -215,6 +215,9 @@ def test_layouts_of_well_known_corpora(tmp_path, layout):
 )
 def test_any_list_of_ids_and_text_is_read_back(tmp_path_factory, texts, separator):
     folder = tmp_path_factory.mktemp("list")
+    texts = [
+        f"a{text}" for text in texts
+    ]  # a comma or semicolon straight after the id would be the separator
     lines = "".join(f"u{i}{separator}{text}\n" for i, text in enumerate(texts))
     write(folder, {f"wavs/u{i}.wav": "" for i in range(len(texts))} | {"list.txt": lines})
     assert clean(folder, "list.txt") == [(f"wavs/u{i}.wav", text, "") for i, text in enumerate(texts)]

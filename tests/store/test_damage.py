@@ -46,7 +46,7 @@ def test_a_damaged_feature_file_is_computed_again(tiny, tmp_path, monkeypatch):
     monkeypatch.setenv("ASRKIT_CACHE", str(tmp_path / "cache"))
     check = [*tiny, "stop_after=check", f"run_dir={tmp_path}/run"]
     Run.train(*check)
-    path = next(path for path in tmp_path.glob("cache/features*/*float16/*/*"))
+    path = next(path for path in tmp_path.glob("cache/features*/*float16*/*/*"))
     whole = path.read_bytes()
     zero_the_middle(path)
     Run.train(*check)
