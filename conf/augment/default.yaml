@@ -1,4 +1,4 @@
-# Two views of each utterance, each in its own surroundings. Those regularise enough to end without masks.
+# Two views of each utterance, each in its own surroundings.
 defaults: [clean, world, _self_]
 name: default
 unmasked: 0.3
