@@ -29,7 +29,7 @@ def stored_model(folder: RunFolder) -> ModelFolder | None:
 
 
 def is_trained(folder: RunFolder) -> bool:
-    return bool(stored_model(folder) or folder.results())
+    return bool(folder.results() or stored_model(folder))
 
 
 def fit(folder: RunFolder, prepared: Prepared, model: AcousticModel, hardware: Hardware) -> None:
