@@ -15,6 +15,6 @@ if not torch.cuda.is_available():
 print("-n 8" if importlib.util.find_spec("xdist") else "")')
 
 "$python" -m scripts.benchmarks.gpu_layer
-"$python" -m pytest -q $workers tests/ops/test_*triton.py tests/models tests/training -k "triton or cuda"
+"$python" -m pytest -q $workers tests/ops tests/models tests/training -k "triton or cuda"
 "$python" -m asrkit.train recipe=demo model.backend=cuda run_dir="$scratch/run" "$@"
 echo "All GPU checks passed in $SECONDS s."

@@ -21,6 +21,7 @@ class Rule:
     needs: Callable[[Any], object] | None = None  # of its section; the key has no effect unless this is true
     before: Any = UNCHANGED  # what releases without this key did, if that is not the default
     path: bool = False  # it names files, whose content matters and whose place does not
+    public: Collection[str] = ()  # names that it takes in place of a path; their files are downloaded
     incidental: bool = False  # it says where or how fast a run happens, not what it computes
 
 

@@ -3,6 +3,7 @@
 import math
 from itertools import pairwise
 
+from asrkit.config.identity import own_paths
 from asrkit.config.keys import check_values
 from asrkit.config.schedules import SPELLING, Schedule
 from asrkit.config.schema import GATES, TARGET, Config, LMConfig, ModelConfig
@@ -16,13 +17,17 @@ def validate(config: Config) -> None:
         raise UserError("there is no training data; add data.train=PATH")
     text_rules(config.data.normalizer, config.data.language)  # refuses a language that it does not know
     validate_lm(config.lm)
+    if config.data.unlabeled and config.tokenizer.name == "phones" and config.decoder.name == "greedy":
+        raise UserError(
+            "data.unlabeled needs words, and phones become words only in a search; use decoder=beam"
+        )
     _validate_dropout(config)
     _validate_model(config.model)
 
 
 def validate_lm(lm: LMConfig) -> None:
     check_values(lm, "lm.")
-    if lm.text and lm.arpa:
+    if own_paths("lm.text", lm.text) and lm.arpa:  # a recipe's public text gives way
         raise UserError("lm.text and lm.arpa each name a language model; give one")
     if len(lm.prune) > lm.order or any(low > high for low, high in pairwise(lm.prune)):
         raise UserError(

@@ -10,7 +10,7 @@ import struct
 import time
 import zlib
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -132,7 +132,7 @@ def scan_recordings(utterances: Iterable[Utterance]) -> dict[str, Recording | Us
 
 
 def build_sets(
-    sets: dict[str, list[Utterance]], recordings: dict[str, Recording | UserError], features: FeatureConfig
+    sets: dict[str, list[Utterance]], recordings: Mapping[str, Recording | UserError], features: FeatureConfig
 ) -> dict[str, tuple[SpeechSet, list[str]]]:
     """Compute the features that the cache lacks, decoding each recording once.
 

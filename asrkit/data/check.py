@@ -40,7 +40,7 @@ def check_data(prepared: PreparedData, frames_needed: Callable[[str], int]) -> C
     leaks, warnings = _leaks(prepared)
     faults += leaks
     if prepared.held_out:
-        repeats = _same_audio(train, prepared.sets["dev"])
+        repeats = same_audio(train, prepared.sets["dev"])
         unfit |= {i: "the same audio as a held-out utterance" for i, _ in repeats}
     sets = prepared.sets | {"train": train.select([i for i in range(len(train)) if i not in unfit])}
     for name, speech in sets.items():
@@ -75,7 +75,7 @@ def count_shared(speech: SpeechSet, train: SpeechSet) -> dict[str, int]:
 
 
 def _trained_on(name: str, speech: SpeechSet, train: SpeechSet) -> list[str]:
-    pairs = ((speech.utterances[i].id, train.utterances[j].id) for i, j in _same_audio(speech, train))
+    pairs = ((speech.utterances[i].id, train.utterances[j].id) for i, j in same_audio(speech, train))
     return [
         f"{name}: {ours}: the same audio as {theirs} in train; delete one of them" for ours, theirs in pairs
     ]
@@ -108,13 +108,13 @@ def _leaks(prepared: PreparedData) -> tuple[list[str], list[str]]:
                 faults += _trained_on(name, speech, other)
             else:
                 cause = "also in dev, on which choices are made, so its WER is too good; separate the sets"
-                ids = [speech.utterances[i].id for i, _ in _same_audio(speech, other)]
+                ids = [speech.utterances[i].id for i, _ in same_audio(speech, other)]
                 warnings += listed(f"warning: {name}", cause, ids)
     return faults, warnings
 
 
-def _same_audio(speech: SpeechSet, other: SpeechSet) -> Iterator[tuple[int, int]]:
-    """Indices of utterances with the same samples, or that share half of the shorter's span of one file."""
+def same_audio(speech: SpeechSet, other: SpeechSet, share: float = 0.5) -> Iterator[tuple[int, int]]:
+    """Indices of utterances with the same samples, or with this share of the shorter one's span in common."""
     sounds = {entry.sound: j for j, entry in enumerate(other.entries)}
     recordings = {entry.recording for entry in speech.entries}
     spans = defaultdict(list)
@@ -133,7 +133,7 @@ def _same_audio(speech: SpeechSet, other: SpeechSet) -> Iterator[tuple[int, int]
         start, end, near = utterance.start, utterance.start + speech.seconds[i], spans[entry.recording]
         for first, last, j in near[bisect_left(near, (start - longest,)) : bisect_left(near, (end,))]:
             apart = len({utterance.channel, other.utterances[j].channel} - {None}) == 2
-            if not apart and min(end, last) - max(start, first) > min(end - start, last - first) / 2:
+            if not apart and min(end, last) - max(start, first) > share * min(end - start, last - first):
                 yield i, j
                 break
 

@@ -13,6 +13,7 @@ from asrkit.decoding.graph import NO_WORD, SPELT_WORD, Graph, Weights, new_graph
 from asrkit.decoding.hotwords import hot_phrases, phrase_tree
 from asrkit.decoding.hypothesis import Emission, Hypothesis, Word, make_word
 from asrkit.decoding.prefix_tree import PrefixTree, prefix_tree
+from asrkit.decoding.silence import SilenceTest
 from asrkit.ngram.backoff import advance
 from asrkit.ngram.model import BEGIN, CONTEXT, GRAM, MARKERS, UNKNOWN, NgramModel
 from asrkit.tokenizer import WORD_START, Tokenizer
@@ -70,7 +71,11 @@ class BeamStream:
         size: int,
         nbest: int,
         calibration: Sequence[float] = DEFAULT_CALIBRATION["beam"],
+        output: str = "ctc",
     ) -> None:
+        tokens = len(space.tokenizer.tokens)
+        self._columns = slice(-tokens, None) if output == "crf" else slice(tokens)
+        self._silence = SilenceTest(space.tokenizer)
         self._space, self._weights, self._calibration = space, weights, calibration
         self._beam = search.Beam(
             prefixes=np.zeros(size, search.PREFIX),
@@ -91,10 +96,13 @@ class BeamStream:
         self._settled_context = int(empty["context"])
 
     def accept(self, log_probs: np.ndarray) -> None:
-        """Take the next frames, (T, V)."""
-        if log_probs.shape[1:] != (len(self._space.tokenizer.tokens),):
+        """Take the next frames, (T, V); or a CRF model's (T, 2 V)."""
+        tokens = len(self._space.tokenizer.tokens)
+        if log_probs.shape[1:] not in ((tokens,), (2 * tokens,)):
             raise ValueError(f"expected one column for each token, got the shape {log_probs.shape}")
-        log_probs = np.fmax(log_probs, LOWEST_LOG_PROB, dtype=np.float32, order="C")
+        if log_probs.shape[1] > tokens:
+            self._silence.accept(log_probs[:, :tokens])
+        log_probs = np.fmax(log_probs[:, self._columns], LOWEST_LOG_PROB, dtype=np.float32, order="C")
         log_probs[:, 0] -= self._weights.blank_penalty
         ranked = np.argsort(-log_probs, axis=1)
         first = self._frame
@@ -119,7 +127,10 @@ class BeamStream:
         return self.nbest()[0]
 
     def nbest(self) -> list[Hypothesis]:
-        return self.endings() or [self.partial()]
+        found = self.endings() or [self.partial()]
+        if self._silence.beats(found[0].text):
+            return [Hypothesis((), found[0].score)]
+        return found
 
     def endings(self) -> list[Hypothesis]:
         """The best different transcripts if the utterance ends here, best first. There may be none."""

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from asrkit.config import DecoderConfig
 from asrkit.decoding.hypothesis import Evidence, Word
 from asrkit.errors import UserError
 
@@ -15,10 +16,16 @@ DEFAULT_CALIBRATION = {
         -1.25, 0.12, 0.15, 0.28, -0.15, -0.23, 0.27, 0.11, -0.36, 0.32],
     "greedy": [1.78, -0.14, 1.08, -5.95, -1.48, 1.37, -2.31, -1.81, 0.00, 0.00,
         0.00, -0.01, -0.13, 0.61, -0.23, -1.89, 0.38, 0.00, 0.00, 0.00],
+    "crf": [0.50, 0.66, 0.19, -2.24, -0.15, 0.27, 2.60, -0.75, -1.64, 0.70,
+        -1.25, 0.12, 0.15, 0.28, -0.15, -0.23, 0.27, 0.11, -0.36, 0.32],
 }  # fmt: skip
 RAREST = 20.0
 FIRMNESS = 1.0  # of the pull towards the default
 NEWTON_STEPS = 25
+
+
+def default_calibration(config: DecoderConfig) -> list[float]:
+    return DEFAULT_CALIBRATION["crf" if (config.name, config.output) == ("beam", "crf") else config.name]
 
 
 def check_calibration(calibration: Any) -> None:

@@ -11,7 +11,7 @@ import numpy as np
 from asrkit.config import DecoderConfig
 from asrkit.config.keys import check_values
 from asrkit.config.schema import DECODER_WEIGHTS
-from asrkit.decoding.confidence import DEFAULT_CALIBRATION, check_calibration
+from asrkit.decoding.confidence import check_calibration, default_calibration
 from asrkit.decoding.greedy import GreedyStream
 from asrkit.decoding.hypothesis import Hypothesis
 from asrkit.ngram.model import NgramModel
@@ -20,7 +20,7 @@ from asrkit.tokenizer import Tokenizer
 if TYPE_CHECKING:
     from asrkit.decoding.beam import BeamStream
 
-DEFAULT_WEIGHTS: dict[str, Any] = dict(zip(DECODER_WEIGHTS, (0.7, 0.5, 0.5, 0.0), strict=True))
+DEFAULT_WEIGHTS = {"ctc": (0.7, 0.5, 0.5, 0.0), "crf": (0.8, 0.0, -0.5, 0.0)}
 
 
 class Decoder:
@@ -29,7 +29,8 @@ class Decoder:
     def __init__(self, tokenizer: Tokenizer, lm: NgramModel | None, config: DecoderConfig) -> None:
         check_values(config, "decoder.")
         check_calibration(config.calibration)
-        defaults: dict[str, Any] = DEFAULT_WEIGHTS if lm else dict.fromkeys(DEFAULT_WEIGHTS, 0.0)
+        weights = DEFAULT_WEIGHTS[config.output or "ctc"] if lm else [0.0] * len(DECODER_WEIGHTS)
+        defaults: dict[str, Any] = dict(zip(DECODER_WEIGHTS, weights, strict=True))
         self.config = replace(
             config, **{name: value for name, value in defaults.items() if getattr(config, name) is None}
         )
@@ -63,7 +64,9 @@ class Decoder:
 
     def stream(self, nbest: int = 1) -> "GreedyStream | BeamStream":
         """A search that takes frames as they come, and ends as `decode` would."""
-        calibration = (DEFAULT_CALIBRATION | (self.config.calibration or {}))[self.config.name]
+        calibration = (self.config.calibration or {}).get(self.config.name) or default_calibration(
+            self.config
+        )
         if self.config.name == "greedy":
             return GreedyStream(self._tokenizer, calibration)
         from asrkit.decoding.beam import BeamStream
@@ -72,4 +75,5 @@ class Decoder:
         weights = Weights(*(float(getattr(self.config, name)) for name in Weights._fields))
         if not self.config.hotwords:
             weights = weights._replace(hotword_bonus=0.0)  # the search allows for it when it prunes
-        return BeamStream(self._space, weights, self.config.beam, max(nbest, 1), calibration)
+        output = self.config.output or "ctc"
+        return BeamStream(self._space, weights, self.config.beam, max(nbest, 1), calibration, output)

@@ -8,6 +8,7 @@ so that hypotheses with the same future meet in one state before their word ends
 from typing import NamedTuple
 
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 
 from asrkit.decoding.hotwords import follow
 from asrkit.decoding.prefix_tree import PrefixTree
@@ -23,7 +24,6 @@ ARC = np.dtype(
 SUM = np.dtype([("key", "i8"), ("mass", "f8")])
 # Of any word outside the model. Its own <unk> may mean one such word, all of them, or nothing.
 OOV_LOG_PROB = float(np.log(0.02))
-BLOCK = 64
 LOOK_AHEAD_SHARE = 0.85  # in full, it prunes a rare word before the audio has spoken for it
 ARCS = 1 << 15
 SPARE_SUMS = 1 << 22
@@ -49,27 +49,60 @@ class Graph(NamedTuple):
     # Running sums of each context's probabilities, in the tree's order.
     sums: np.ndarray
     spans: np.ndarray  # (contexts, 2): where they are in `sums`; row 0 says how much of that is used
-    scattered: np.ndarray  # (blocks, BLOCK); this and `hit` are zero between uses
-    hit: np.ndarray
+    scattered: np.ndarray  # by entry
+    hit: (
+        np.ndarray
+    )  # (2, words of 64 bits): a bit for each entry, and for each word of those; zero between uses
 
 
 def new_graph(lm: NgramModel, tree: PrefixTree, phrases: np.ndarray, weights: Weights) -> Graph:
-    blocks = len(tree.entries) // BLOCK + 1
     all_sums = len(lm.grams) * int(np.diff(tree.word_starts).max()) + len(lm.contexts)
     sums = np.empty(len(tree.entries) + min(all_sums, SPARE_SUMS), SUM)
     arcs, spans = np.zeros(ARCS, ARC), np.zeros((len(lm.contexts), 2), np.int32)
-    scattered, hit = np.zeros((blocks, BLOCK), np.float32), np.zeros(blocks, bool)
+    scattered, hit = (
+        np.empty(len(tree.entries), np.float32),
+        np.zeros((2, len(tree.entries) // 64 + 1), np.int64),
+    )
     return Graph(lm.grams, lm.contexts, tree, phrases, weights, arcs, sums, spans, scattered, hit)
 
 
 @inlined
 def step(graph: Graph, context: int, node: int, token: int) -> tuple[float, float, int, int]:
     """Take a token within a word: the score, the look-ahead (-inf if it leads nowhere), and the new state."""
-    arc = graph.arcs[hash_state(context, node, token) & (ARCS - 1)]
-    if arc.context != context or arc.node != node or arc.token != token:
-        arc.context, arc.node, arc.token = context, node, token
+    place, known = _cached_arc(graph, context, node, token)
+    arc = graph.arcs[place]
+    if not known:
         arc.score, arc.ahead, arc.new_context, arc.new_node = _work_out(graph, context, node, token)
     return arc.score, arc.ahead, arc.new_context, arc.new_node
+
+
+@inlined
+def end_word(graph: Graph, context: int, node: int, choice: int) -> tuple[float, int, int]:
+    """End a node's word as homophone `choice`: the score (-inf if it cannot), new context and text."""
+    place, known = _cached_arc(graph, context, node, -1 - choice)
+    arc = graph.arcs[place]
+    if not known:
+        arc.score, arc.new_context, arc.new_node = _work_out_ending(graph, context, node, choice)
+    return arc.score, arc.new_context, arc.new_node
+
+
+@inlined
+def off_tree(graph: Graph, node: int) -> float:
+    """About the most that a token scores, with its look-ahead, if the node has no child for it."""
+    tree, weights = graph.tree, graph.weights
+    if not tree.open:
+        return -np.inf
+    return weights.lm_weight * (tree.nodes[node].oov + tree.oov_unit + OOV_LOG_PROB) - weights.oov_penalty
+
+
+@inlined
+def _cached_arc(graph: Graph, context: int, node: int, token: int) -> tuple[int, bool]:
+    """The place of a step in the cache, and whether it is filled in."""
+    place = hash_state(context, node, token) & (ARCS - 1)
+    arc = graph.arcs[place]
+    known = arc.context == context and arc.node == node and arc.token == token
+    arc.context, arc.node, arc.token = context, node, token
+    return place, known
 
 
 @inlined
@@ -112,8 +145,7 @@ def _work_out(graph: Graph, context: int, node: int, token: int) -> tuple[float,
 
 
 @inlined
-def end_word(graph: Graph, context: int, node: int, choice: int) -> tuple[float, int, int]:
-    """End a node's word as homophone `choice`: the score (-inf if it cannot), new context and text."""
+def _work_out_ending(graph: Graph, context: int, node: int, choice: int) -> tuple[float, int, int]:
     tree, weights, here = graph.tree, graph.weights, graph.tree.nodes[node]
     if node == 0:
         return 0.0, context, NO_WORD
@@ -161,20 +193,29 @@ def _sum_up(graph: Graph, context: int) -> None:
     if spans[0, 1] + len(tree.entries) >= len(sums):
         for other in range(len(spans)):
             spans[other, 0] = spans[other, 1] = 0
-    # To sort them, scatter the probabilities over the entries and gather them from the blocks that were hit.
+    # To sort them, scatter the probabilities over the entries and gather those that were hit.
     for gram in range(graph.contexts[context].first, graph.contexts[context + 1].first):
         word = graph.grams[gram].key
         for index in range(tree.word_starts[word], tree.word_starts[word + 1]):
-            block, place = divmod(tree.by_word[index], BLOCK)
-            scattered[block, place], hit[block] = np.exp(graph.grams[gram].log_prob) + 1e-30, True
+            entry = tree.by_word[index]
+            scattered[entry] = np.exp(graph.grams[gram].log_prob)
+            hit[0, entry >> 6] |= 1 << (entry & 63)
+            hit[1, entry >> 12] |= 1 << (entry >> 6 & 63)
     start = stop = spans[0, 1] + 1
     sums[start - 1].mass = 0
-    for block in range(len(hit)):
-        if hit[block]:
-            for place in range(BLOCK):
-                if scattered[block, place]:
-                    sums[stop].key = block * BLOCK + place
-                    sums[stop].mass = sums[stop - 1].mass + scattered[block, place]
-                    scattered[block, place], stop = 0, stop + 1
-            hit[block] = False
+    for high in range(len(scattered) // 4096 + 1):
+        while hit[1, high]:
+            low = _take_bit(hit, 1, high)
+            while hit[0, low]:
+                sums[stop].key = entry = _take_bit(hit, 0, low)
+                sums[stop].mass = sums[stop - 1].mass + scattered[entry]
+                stop += 1
     spans[context, 0], spans[context, 1], spans[0, 1] = start, stop, stop
+
+
+@inlined
+def _take_bit(bits: np.ndarray, row: int, word: int) -> int:
+    """Clear a word's lowest bit, and return its place in the row."""
+    value = bits[row, word]
+    bits[row, word] = value & (value - 1)
+    return 64 * word + trailing_zeros(value)  # type: ignore[call-arg]

@@ -26,7 +26,8 @@ class GreedyStream:
         self._score = 0.0
 
     def accept(self, log_probs: np.ndarray) -> None:
-        """Take the next frames, (T, V)."""
+        """Take the next frames, (T, columns). Only plain CTC's columns are meant to be read alone."""
+        log_probs = log_probs[:, : len(self._tokenizer.tokens)]
         for token, (second, log_prob) in zip(
             log_probs.argmax(1).tolist(), np.partition(log_probs, -2)[:, -2:].tolist(), strict=True
         ):

@@ -16,7 +16,7 @@ from asrkit.ngram.sentences import split_unspaced
 from asrkit.text.normalizer import UNSPACED, normalize
 from asrkit.tokenizer import WORD_START, Spelling, Tokenizer
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 CACHE_FROM_WORDS = 20_000  # fewer are spelt in no time
 MAX_TOKENS = 64  # a longer word is left out of the tree
 
@@ -24,6 +24,7 @@ MAX_TOKENS = 64  # a longer word is left out of the tree
 ENTRY = np.dtype([("word", "i4"), ("text", "i4"), ("hot", "?"), ("oov", "?")])
 NODE = np.dtype(
     [
+        ("onward", "u8"),  # bit k is set if a child's token is k, modulo 64
         ("key", "i4"),  # the token that leads here
         ("first", "i4"),  # the children end at the next node's first
         ("low", "i4"),  # the entries from low to middle end here, and those from there to high go on
@@ -155,4 +156,6 @@ def _branch(tokens: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     nodes["first"] = len(inner)
     inner["first"] = np.searchsorted(ranks, ranks + len(tokens) + 1)
     inner["middle"] = np.where(np.diff(nodes["first"][:-1]) > 0, nodes["low"][inner["first"]], highs)
+    parents = np.repeat(np.arange(len(inner)), np.diff(nodes["first"][:-1]))
+    np.bitwise_or.at(nodes["onward"], parents, np.uint64(1) << (keys[1:] % 64).astype(np.uint64))
     return nodes, np.append(depths, [0, 0])

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from asrkit.decoding.graph import NO_WORD, Graph, end_word, hash_state, hot_bonus, step
+from asrkit.decoding.graph import NO_WORD, SPELT_WORD, Graph, end_word, hash_state, hot_bonus, off_tree, step
 from asrkit.decoding.hypothesis import SURE
 from asrkit.jit import inlined
 from asrkit.ngram.backoff import advance
@@ -15,6 +15,7 @@ BINS, BINS_PER_NAT = 512, 8  # scores are ranked by a histogram, not by sorting
 MAX_WIDTH = 48.0  # within the histogram
 CANDIDATES = 8  # room for each place in the beam
 SURPLUS = 1.2  # candidates wanted for each place, as recombination will remove some
+BEHIND = 0.75  # the share of a prefix's distance from the best one that counts toward its margins
 
 PREFIX = np.dtype(
     [
@@ -109,7 +110,7 @@ def _extend(graph: Graph, beam: Beam, row: np.ndarray, ranked: np.ndarray, size:
     for token in ranked:
         if token == 0:
             continue
-        begins = graph.tree.begins_word[token]
+        begins, bit = graph.tree.begins_word[token], np.uint64(1) << np.uint64(token & 63)
         reach = row[token] + max(weights.hotword_bonus, 0) + 1 / BINS_PER_NAT
         if beam.prefixes[0].total + beam.prefixes[0].ahead + reach + max(weights.word_bonus, 0) < floor:
             break
@@ -120,12 +121,16 @@ def _extend(graph: Graph, beam: Beam, row: np.ndarray, ranked: np.ndarray, size:
                 break
             acoustic = (old.blank if token == old.token else old.total) + row[token]
             node = graph.tree.nodes[old.node]
+            goes_on = (old.node != 0 or not begins) and (
+                node.onward & bit != 0 or acoustic + off_tree(graph, np.int64(old.node)) >= floor
+            )
             # Choice -1 goes on within the word; the others end it as one of its homophones.
-            for choice in range(-1 if old.node or not begins else 0, max(node.middle - node.low, 1) * begins):
+            endings = max(node.middle - node.low, int(graph.tree.open or old.node == 0)) * begins
+            for choice in range(-1 if goes_on else 0, endings):
                 score, context, start, text = acoustic, old.context, old.node, NO_WORD
                 phrase = np.int64(old.phrase)
                 if choice >= 0:
-                    gain, context, text = end_word(graph, context, start, choice)
+                    gain, context, text = end_word(graph, np.int64(context), np.int64(start), choice)
                     bonus, phrase = hot_bonus(graph, phrase, np.int64(text))
                     score, start = score + gain + bonus + weights.word_bonus, 0
                 if score + max(weights.hotword_bonus, 0) < floor:
@@ -190,8 +195,10 @@ def _select(beam: Beam, count: int) -> int:
                 if rival.context == new.context and rival.node == new.node and rival.token == new.token:
                     stronger = rival.total >= new.total and rival.label >= new.label
                     better += stronger and rival.phrase == new.phrase
-                    if better == beam.nbest and rival.total - new.total < SURE:
-                        note_margin(beam.trace, rival, new)
+                    # A contest between two prefixes that are both far behind says little about the best.
+                    margin = rival.total - new.total + BEHIND * (best - rival.total - rival.ahead)
+                    if better == beam.nbest and margin < SURE:
+                        note_margin(beam.trace, rival, new, margin)
                 other = rival.next
             if better < beam.nbest:
                 new.next, beam.buckets[bucket] = beam.buckets[bucket], size
@@ -201,40 +208,38 @@ def _select(beam: Beam, count: int) -> int:
 
 
 @inlined
-def note_margin(trace: np.ndarray, winner: Any, loser: Any) -> None:
-    """Lower the margins of the tokens in which a prefix differs from a worse one that ends alike."""
-    fork, other = winner.trace, loser.trace
-    while fork != other:
-        fork, other = min(fork, other), trace[max(fork, other)].parent
-    ours, our_text = _before_last(trace, winner)
-    theirs, their_text = _before_last(trace, loser)
-    while our_text == their_text and trace[ours].token == trace[theirs].token:
-        if ours == theirs:
-            return  # the same words, timed otherwise
-        if min(ours, theirs) <= fork:
-            break
-        our_text, their_text = trace[ours].text, trace[theirs].text
-        ours, theirs = trace[ours].parent, trace[theirs].parent
+def note_margin(trace: np.ndarray, winner: Any, loser: Any, margin: float) -> None:
+    """Lower the margins of the words in which a prefix differs from a worse one that ends alike."""
+    ours, our_text = _last_word(trace, winner.trace, winner.text if winner.fresh else NO_WORD)
+    theirs, their_text = _last_word(trace, loser.trace, loser.text if loser.fresh else NO_WORD)
+    while our_text == their_text and (our_text != SPELT_WORD or ours == theirs):
+        if ours == theirs or min(ours, theirs) == 0:
+            return  # the same words, timed or pronounced otherwise
+        ours, our_text = _last_word(trace, ours, NO_WORD)
+        theirs, their_text = _last_word(trace, theirs, NO_WORD)
     # At least one token is marked, as for a homophone or a word that the loser inserts.
-    gap, index = winner.total - loser.total, max(ours, fork)
-    trace[index].margin = min(trace[index].margin, gap)
-    while index > fork:
-        trace[index].margin = min(trace[index].margin, gap)
-        index = trace[index].parent
+    trace[ours].margin = min(trace[ours].margin, margin)
+    while ours != theirs:
+        if ours > theirs:
+            trace[ours].margin, ours = min(trace[ours].margin, margin), trace[ours].parent
+        else:
+            theirs = trace[theirs].parent
 
 
 @inlined
-def _before_last(trace: np.ndarray, prefix: Any) -> tuple[int, int]:
-    """The token before a prefix's last one, and the word that ends with it, if one does."""
-    last = trace[prefix.trace]
-    return (prefix.trace, prefix.text) if prefix.fresh else (last.parent, last.text)
+def _last_word(trace: np.ndarray, token: int, text: int) -> tuple[int, int]:
+    """The last token and the text of the last finished word. `text` is the word that `token` ends, if any."""
+    while text == NO_WORD and token:
+        token, text = trace[token].parent, trace[token].text
+    return token, text
 
 
 @inlined
 def note_endings(trace: np.ndarray, endings: np.ndarray, winner: int) -> None:
     for index in range(len(endings)):
-        if endings[winner].total - endings[index].total < SURE:
-            note_margin(trace, endings[winner], endings[index])
+        margin = endings[winner].total - endings[index].total
+        if margin < SURE:
+            note_margin(trace, endings[winner], endings[index], margin)
 
 
 @inlined

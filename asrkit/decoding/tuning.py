@@ -10,7 +10,7 @@ import numpy as np
 
 from asrkit.config import DecoderConfig
 from asrkit.config.schema import DECODER_WEIGHTS
-from asrkit.decoding.confidence import DEFAULT_CALIBRATION, features, fit_calibration
+from asrkit.decoding.confidence import default_calibration, features, fit_calibration
 from asrkit.decoding.decoder import Decoder
 from asrkit.decoding.greedy import greedy_reference
 from asrkit.ngram.model import NgramModel
@@ -19,8 +19,9 @@ from asrkit.scoring.edits import count_errors, is_unspaced
 from asrkit.tokenizer import Tokenizer
 
 MAX_FRAMES = 30_000  # 15 minutes at 30 ms
-NARROW_BEAM, WIDE_BEAM = 16, 128  # at MAX_FRAMES; less speech allows wider ones
-NARROW_TRIALS, WIDE_TRIALS = 28, 5
+# Beams, which hold at MAX_FRAMES and widen for less speech, and trials. A CRF's scores are less decided.
+NARROW = {"ctc": (16, 28), "crf": (40, 16)}
+WIDE_BEAM, WIDE_TRIALS = 128, 5
 STEPS = dict(zip(DECODER_WEIGHTS, (0.2, 1.0, 1.0, 4.0), strict=True))
 # The valleys run askew: a heavier model deletes words, which the bonus or the blank penalty brings back.
 VALLEY = {"lm_weight": 1, "word_bonus": 0.5, "blank_penalty": 0.5}
@@ -39,18 +40,33 @@ def tune(
     references: Sequence[str],
     threads: int = 1,
 ) -> DecoderConfig:
-    """Fill in the weights that are None with those that make the fewest errors on these (T, V) arrays."""
-    free = [name for name in STEPS if getattr(config, name) is None]
-    if config.name == "greedy" or not free:
+    """Fill in the settings that are None with those that make the fewest errors on a model's outputs."""
+    if config.name == "greedy":
         return config
     decoder = Decoder(tokenizer, lm, config)
     if not any(references):
         return decoder.config
-    if lm is None and "lm_weight" in free:
-        free.remove("lm_weight")
     chosen = tuning_sample(list(map(len, log_probs)))
     frames, truths = [log_probs[index] for index in chosen], [references[index] for index in chosen]
     per_word, per_character = (0, 1) if is_unspaced(truths) else (1, CHARACTER_ERROR)
+    widening = max(MAX_FRAMES / max(sum(map(len, frames)), 1), 1)
+
+    def errors(decoder: Decoder, beam: int) -> float:
+        narrowed = decoder.with_settings(beam=min(config.beam, int(beam * widening)))
+        counts = count_errors(truths, [best.text for [best] in narrowed.decode(frames, threads=threads)])
+        return per_word * counts.errors.sum() + per_character * counts.character_errors.sum()
+
+    # The CRF leaves it to the LM to know words, so where that knows too few, plain CTC does better.
+    if lm and not config.output and frames[0].shape[1] > len(tokenizer.tokens):
+        rivals = (Decoder(tokenizer, lm, replace(config, output=output)) for output in ("ctc", "crf"))
+        decoder = min(rivals, key=partial(errors, beam=NARROW["crf"][0]))
+    free = [name for name in STEPS if getattr(config, name) is None and (lm or name != "lm_weight")]
+    return _tune_weights(decoder, free, errors) if free else decoder.config
+
+
+def _tune_weights(
+    decoder: Decoder, free: list[str], errors: Callable[[Decoder, int], float]
+) -> DecoderConfig:
     origin = np.array([getattr(decoder.config, name) for name in free])
     steps = np.array([STEPS[name] for name in free])
 
@@ -60,18 +76,13 @@ def tune(
 
     @cache
     def cost(beam: int, point: Point) -> float:
-        results = decoder.with_settings(beam=beam, **weights(point)).decode(frames, threads=threads)
-        counts = count_errors(truths, [best.text for [best] in results])
-        errors = per_word * counts.errors.sum() + per_character * counts.character_errors.sum()
-        return errors + ERRORS_PER_STEP * math.hypot(*point)
+        return errors(decoder.with_settings(**weights(point)), beam) + ERRORS_PER_STEP * math.hypot(*point)
 
-    widening = max(MAX_FRAMES / max(sum(map(len, frames)), 1), 1)
-    narrow, wide = (
-        partial(cost, min(config.beam, int(beam * widening))) for beam in (NARROW_BEAM, WIDE_BEAM)
-    )
+    narrow_beam, narrow_trials = NARROW[decoder.config.output or "ctc"]
+    narrow, wide = partial(cost, narrow_beam), partial(cost, WIDE_BEAM)
     valley, exchange = (np.array([move.get(name, 0) for name in free]) for move in (VALLEY, EXCHANGE))
     moves = [*np.eye(len(free)), valley, exchange]
-    best = _descend(narrow, (0.0,) * len(free), moves + [move / 2 for move in moves], NARROW_TRIALS)
+    best = _descend(narrow, (0.0,) * len(free), moves + [move / 2 for move in moves], narrow_trials)
     best = min(best, tuple(-origin / steps), key=narrow)  # all weights zero
     # A narrow beam loses more paths under a heavy model, and so settles on too light a one.
     best = _descend(wide, best, [valley, valley / 2], WIDE_TRIALS)
@@ -102,7 +113,7 @@ def calibrate(
                 [right_words(text, [word.text for word in words]) for text, words in pairs]
             )
             seen = np.concatenate([features(words) for _, words in pairs])
-            fitted[name] = fit_calibration(seen, right, DEFAULT_CALIBRATION[name])
+            fitted[name] = fit_calibration(seen, right, default_calibration(replace(config, name=name)))
     return replace(config, calibration=fitted | (config.calibration or {}))
 
 

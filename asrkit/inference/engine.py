@@ -13,14 +13,14 @@ from asrkit.store.model_folder import ModelFolder
 
 class Engine(Protocol):
     def __call__(self, samples: np.ndarray, state: Any = None, last: bool = True) -> tuple[np.ndarray, Any]:
-        """Float32 samples (N,) to the log-probabilities (T, V) that they complete, and the next state.
+        """Float32 samples (N,) to the model's outputs (T, columns) that they complete, and the next state.
 
         The state is None at the start, and `last` flushes the look-ahead. A model that cannot stream
         takes its whole utterance in one call. An engine keeps nothing, so streams can share it.
         """
 
     def batch(self, utterances: Sequence[np.ndarray]) -> list[np.ndarray]:
-        """The log-probabilities (T, V) of each of several whole utterances."""
+        """The outputs (T, columns) of each of several whole utterances."""
 
 
 def load_engine(stored: ModelFolder, device: str = "cpu") -> Engine:
@@ -50,14 +50,15 @@ class OnnxEngine:
             self._session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
         except (Fail, InvalidArgument, InvalidProtobuf) as error:
             raise UserError(f"the export cannot be loaded ({error}); copy or export it again") from None
-        self._streams = len(self._session.get_inputs()) > 1
+        names = {each.name for each in self._session.get_inputs()}
+        self._streams, self._crf = "state" in names, {"crf": np.array(True)} if "crf" in names else {}
 
     def __call__(self, samples: np.ndarray, state: Any = None, last: bool = True) -> tuple[np.ndarray, Any]:
         if not self._streams:
-            return self._session.run(None, {"waveform": samples})[0], None
+            return self._session.run(None, {"waveform": samples} | self._crf)[0], None
         state = np.zeros(0, np.float32) if state is None else state
         log_probs, state = self._session.run(
-            None, {"waveform": samples, "state": state, "last": np.array(last)}
+            None, {"waveform": samples, "state": state, "last": np.array(last)} | self._crf
         )
         return log_probs, state
 

@@ -34,7 +34,7 @@ class Frames:
         for segment in segments:
             edges = np.round(segment.start + np.arange(len(segment.log_probs) + 1) * segment.frame_seconds, 3)
             self.seconds = round(segment.end, 3)
-            log_probs = segment.log_probs[: (edges[:-1] < self.seconds).sum()]
+            log_probs = segment.log_probs[: (edges[:-1] < self.seconds).sum(), : len(tokens)]
             edges = edges[: len(log_probs) + 1].clip(max=self.seconds)
             table = np.zeros((len(log_probs), self._width), np.float16)
             table[:, PAUSE] = np.logaddexp.reduce(log_probs[:, soundless], axis=1)

@@ -130,7 +130,11 @@ class Recognizer:
         return Stream(self.info, self._segmenter, self._decoder_for, self._rate(sample_rate), grammar, nbest)
 
     def log_probs(self, waveform: np.ndarray, sample_rate: int | None = None) -> np.ndarray:
-        """The model's output (T, V) for one utterance, uncut."""
+        """Plain CTC's log-probabilities (T, V) for one utterance, uncut."""
+        return self.outputs(waveform, sample_rate)[:, : self.info.tokens]
+
+    def outputs(self, waveform: np.ndarray, sample_rate: int | None = None) -> np.ndarray:
+        """What a `Decoder` takes: `log_probs`, and for a CRF model its V scores beside them, (T, 2 V)."""
         return self._segmenter.hear([convert(waveform, self._rate(sample_rate), self.sample_rate)])[0]
 
     def segments(self, audio: Audio, sample_rate: int | None = None) -> Iterator[Segment]:

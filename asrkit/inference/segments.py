@@ -32,7 +32,7 @@ class Segment:
     start: float  # in seconds
     end: float
     frame_seconds: float
-    log_probs: np.ndarray  # (T, V); in a stream they run on past `end`, to where the pause was noticed
+    log_probs: np.ndarray  # (T, columns); in a stream they run on past `end`, to where the pause was noticed
     audible: bool  # if not, it has no words
 
     def transcript(self, hypothesis: Hypothesis) -> Transcript:
@@ -52,7 +52,7 @@ class Segmenter:
 
     def __init__(self, engine: Engine, info: ModelInfo, tokens: list[str]) -> None:
         assert info.features.sample_rate
-        self.engine, self.streams = engine, info.model.streams
+        self.engine, self.streams, self._tokens = engine, info.model.streams, len(tokens)
         self._trims = heard_features(info.features, info.model).silence != "keep"
         self.sample_rate = info.features.sample_rate
         self.hop = self.sample_rate // 100 * info.model.subsampling  # samples for each output frame
@@ -88,7 +88,7 @@ class Segmenter:
         return found
 
     def hear(self, recordings: Sequence[np.ndarray]) -> list[np.ndarray]:
-        """Each recording's log-probabilities (T, V), uncut. Silence that is skipped comes out as blanks."""
+        """Each recording's outputs (T, columns), uncut. Silence that is skipped comes out as blanks."""
         if not self._trims:
             return self.engine.batch(recordings)
         trimmed, results = [trim_silence(audio, self.sample_rate) for audio in recordings], []
@@ -97,7 +97,7 @@ class Segmenter:
             if len(kept.samples) < len(audio):
                 frames = kept.original(np.arange(len(log_probs)) * self.hop) // self.hop
                 whole = np.full((-(-len(audio) // self.hop), log_probs.shape[1]), NEVER, np.float32)
-                whole[:, 0], whole[frames] = 0, log_probs
+                whole[:, :: self._tokens], whole[frames] = 0, log_probs
                 log_probs = whole
             results.append(log_probs)
         return results

@@ -1,4 +1,4 @@
-"""The acoustic model: normalisation, a front end, recurrent layers and CTC's output layer."""
+"""The acoustic model: normalisation, a front end, recurrent layers and the output layer."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -30,7 +30,7 @@ class AcousticModel(nn.Module):
         """`config` must have its sizes filled in."""
         super().__init__()
         assert config.layers and config.output_dim
-        self.config = config
+        self.config, self.tokens = config, tokens
         self.register_buffer("mean", torch.zeros(bins))
         self.register_buffer("std", torch.ones(bins))
         dim = config.output_dim * (1 + config.bidirectional)
@@ -46,7 +46,7 @@ class AcousticModel(nn.Module):
         )
         norm = nn.LayerNorm if config.residual else nn.Identity
         self.norms = nn.ModuleList(norm(size) for size in (*self.input_dims, dim))
-        self.output = nn.Linear(dim, tokens)
+        self.output = nn.Linear(dim, config.outputs * tokens)
 
     @classmethod
     def restore(cls, stored: ModelFolder) -> "AcousticModel":
@@ -61,7 +61,10 @@ class AcousticModel(nn.Module):
         return model.eval()
 
     def forward(self, features: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
-        """Fbank (B, T, bins) with lengths (B,) to log-probabilities (B, T', tokens) with their lengths."""
+        """Fbank (B, T, bins) with lengths (B,) to outputs (B, T', columns) with their lengths.
+
+        The first `tokens` columns are CTC's log-probabilities. A CRF model has as many more, for the search.
+        """
         return self.classify(self.normalize(features, lengths), lengths)
 
     def normalize(self, features: Tensor, lengths: Tensor) -> Tensor:
@@ -82,7 +85,7 @@ class AcousticModel(nn.Module):
     def run(
         self, padded: Tensor, lengths: Tensor | None = None, states: Sequence[Any] | None = None
     ) -> tuple[Tensor, list[Any]]:
-        """Normalised frames with the front end's context to (B, T', tokens), and each layer's state."""
+        """Normalised frames with the front end's context to (B, T', columns), and each layer's state."""
         x, finals = self.frontend(padded, self.backend()), []
         x = x.float() if self.config.residual else x  # the residual stream is never rounded to bf16
         for index, layer in enumerate(self.layers):
@@ -91,7 +94,8 @@ class AcousticModel(nn.Module):
             y = y.transpose(0, 1)
             x = x + y if self.config.residual and x.shape == y.shape else y
             finals.append(final)
-        return self._logits(self.norms[-1](x)).float().log_softmax(-1).transpose(0, 1), finals
+        logits = self._logits(self.norms[-1](x)).float().unflatten(2, (-1, self.tokens))
+        return logits.log_softmax(3).flatten(2).transpose(0, 1), finals
 
     def _logits(self, x: Tensor) -> Tensor:
         if not torch.is_autocast_enabled("cpu"):  # only bfloat16 goes to oneDNN

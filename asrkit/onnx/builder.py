@@ -34,6 +34,12 @@ class Graph:
         self._inputs.append(helper.make_tensor_value_info(name or self._name(), kind, shape))
         return self._inputs[-1].name
 
+    def flag(self, name: str) -> str:
+        """Whether the caller gives an optional input of this name."""
+        kind = helper.make_optional_type_proto(helper.make_tensor_type_proto(BOOL, []))
+        self._inputs.append(helper.make_value_info(name, kind))
+        return self("OptionalHasElement", name)
+
     def build(self, outputs: list[str], declared: dict[str, list[Any]] | None = None) -> onnx.GraphProto:
         """The finished graph. `declared` gives the outputs public names and shapes."""
         if declared:

@@ -42,14 +42,16 @@ def build_graph(fbank: Fbank, model: AcousticModel, int8: bool) -> onnx.ModelPro
     count = count_windows(g, frames, left + right + 1, stride)
 
     # Convolutions and scans fail on empty input.
-    run, skip, tokens = g.subgraph(), g.subgraph(), model.output.out_features
+    run, skip, columns = g.subgraph(), g.subgraph(), model.output.out_features
     results = _network(run, model, frames, states)
-    nothing = [skip("Identity", value) for value in (np.zeros((0, tokens)), *states)]
+    nothing = [skip("Identity", value) for value in (np.zeros((0, columns)), *states)]
     branches = {"then_branch": run.build(results), "else_branch": skip.build(nothing)}
     log_probs, *states = g("If", g("Greater", count, [0]), outputs=len(results), **branches)
 
+    if has_crf := columns > model.tokens:
+        log_probs = g("Slice", log_probs, [0], g("Where", g.flag("crf"), [columns], [model.tokens]), [1])
     outputs: list[str] = [log_probs]
-    declared: dict[str, list[Any]] = {"log_probs": ["frames", tokens]}
+    declared: dict[str, list[Any]] = {"log_probs": ["frames", "columns" if has_crf else columns]}
     if streams:
         waiting = g("Slice", samples, g("Mul", length_of(g, features), [fbank.shift]), [END])
         frames = g("Slice", frames, g("Mul", count, [stride]), [END])
@@ -82,11 +84,12 @@ def _unpack(
 
 
 def _network(g: Graph, model: AcousticModel, frames: str, states: list[Any]) -> list[str]:
-    """`AcousticModel.run` for one utterance: log-probabilities (T, V), then each layer's next state."""
+    """`AcousticModel.run` for one utterance: outputs (T, columns), then each layer's next state."""
     x, finals = emit(g, model.frontend, frames), []
     for index, layer in enumerate(model.layers):
         y, *final = emit(g, layer, emit(g, model.norms[index], x), states[2 * index : 2 * index + 2])
         same_size = model.input_dims[index] == model.output.in_features
         x = g("Add", x, y) if model.config.residual and same_size else y
         finals += final
-    return [g("LogSoftmax", emit(g, model.output, emit(g, model.norms[-1], x))), *finals]
+    logits = g("Reshape", emit(g, model.output, emit(g, model.norms[-1], x)), [0, -1, model.tokens])
+    return [g("Flatten", g("LogSoftmax", logits)), *finals]

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from asrkit.config import ModelConfig
 from asrkit.data.corpora import load_corpus
 from asrkit.data.utterance import Utterance
 from asrkit.data.waveforms import each_waveform, read_waveforms
@@ -61,7 +62,7 @@ def export(model: Path, out: Path, int8: bool = False) -> dict[str, Any]:
     # The float graph is checked even for int8, whose rounding could hide a small fault.
     for quantized in (False, True) if int8 else (False,):
         graph = build_graph(original.fbank, original.model, quantized).SerializeToString()
-        difference = _compare(original, OnnxEngine(graph), probes, info.model.streams, quantized)
+        difference = _compare(original, OnnxEngine(graph), probes, info.model, quantized)
     with atomic(out.resolve()) as partial:
         write_model(partial, info, stored.tokenizer, stored.lm, graph)
         write_text(partial / "requirements.txt", _requirements())
@@ -86,12 +87,12 @@ def _requirements() -> str:
 
 
 def _compare(
-    original: Engine, exported: Engine, probes: list[np.ndarray], streams: bool, int8: bool
+    original: Engine, exported: Engine, probes: list[np.ndarray], model: ModelConfig, int8: bool
 ) -> dict[str, float]:
     """Run both on each probe, the export in chunks too if it streams, and fail if they disagree."""
-    expected = [original(probe)[0] for probe in probes] * (1 + streams)
+    expected = [original(probe)[0] for probe in probes] * (1 + model.streams)
     found = [exported(probe)[0] for probe in probes]
-    for probe in probes if streams else ():
+    for probe in probes if model.streams else ():
         state, parts = None, []
         for start in range(0, len(probe) + 1, PROBE_CHUNK):
             end = start + PROBE_CHUNK
@@ -102,7 +103,7 @@ def _compare(
     if [each.shape for each in found] == [each.shape for each in expected]:
         ours, theirs = np.concatenate(found), np.concatenate(expected)
         largest = float(np.abs(ours - theirs).max())
-        moved = float(np.abs(np.exp(ours) - np.exp(theirs)).sum(1).mean() / 2)
+        moved = float(np.abs(np.exp(ours) - np.exp(theirs)).sum(1).mean() / (2 * model.outputs))
     if int8 and not moved <= INT8_TOLERANCE:
         raise UserError(
             f"int8 disagrees with the original on {moved:.0%} of the probability; leave out --int8"

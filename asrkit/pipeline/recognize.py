@@ -6,26 +6,24 @@ from collections import ChainMap
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import numpy as np
 import torch
 
 from asrkit.config import Config, DecoderConfig, LMConfig
-from asrkit.config.keys import as_paths, map_paths
+from asrkit.config.identity import map_own_paths
 from asrkit.config.schema import DECODER_WEIGHTS
 from asrkit.data.cache import SpeechSet
 from asrkit.data.check import count_shared
-from asrkit.data.corpora import OFFICIAL_LMS, official_lm
 from asrkit.decoding.decoder import Decoder
 from asrkit.decoding.greedy import greedy_reference
-from asrkit.decoding.lm_source import count_known_sentences, prepare_lm
+from asrkit.decoding.lm_source import count_known_sentences
 from asrkit.decoding.tuning import calibrate, tune, tuning_sample
 from asrkit.errors import UserError
-from asrkit.files import content_digest
 from asrkit.models.acoustic import AcousticModel
 from asrkit.ngram.model import NgramModel
 from asrkit.pipeline.fit import save_model
+from asrkit.pipeline.language_model import build_lm, lm_digest, own_files
 from asrkit.scoring.calibration import assess, right_words
 from asrkit.store.model_folder import ModelFolder
 from asrkit.store.results import Row, Search, save_results, write_decode
@@ -35,21 +33,6 @@ from asrkit.training.evaluation import log_probabilities
 from asrkit.training.hardware import Hardware
 
 log = logging.getLogger(__name__)
-
-
-def lm_digest(lm: LMConfig) -> str | None:
-    """Of the user's files for the LM; None if it has none, or they are not here."""
-    paths = [] if lm.name == "none" or lm.arpa in OFFICIAL_LMS else as_paths(lm.arpa or lm.text)
-    return content_digest(*paths) if paths and all(map(Path.is_file, paths)) else None
-
-
-def build_lm(config: Config, sets: dict[str, SpeechSet]) -> NgramModel | None:
-    source = config.lm
-    if config.decoder.name == "greedy":
-        return None
-    if source.name != "none" and source.arpa in OFFICIAL_LMS:
-        source = replace(source, arpa=str(official_lm(source.arpa, Path(config.corpus_dir).expanduser())))
-    return prepare_lm(source, sets["train"].texts, config.data.text_rules, sets["dev"].texts)
 
 
 @dataclass
@@ -74,7 +57,8 @@ class Recognition:
         held_out = [found[index] for index in range(len(sample))], sample.texts, torch.get_num_threads()
         tuned = calibrate(self.tokenizer, lm, tune(self.tokenizer, lm, asked, *held_out), *held_out)
         if asked.name == "beam":
-            log.info("Tuned on dev: %s", ", ".join(f"{key} {getattr(tuned, key)}" for key in DECODER_WEIGHTS))
+            chosen = {key: getattr(tuned, key) for key in ("output", *DECODER_WEIGHTS)}
+            log.info("Tuned on dev: %s", ", ".join(f"{k} {v}" for k, v in chosen.items() if v is not None))
         search = Search(name, source, lm_digest(source), asked, tuned, lm.description if lm else None)
         return self.named_apart(search), lm
 
@@ -92,11 +76,12 @@ class Recognition:
             raise UserError(
                 "the run does not record where its LM came from; add lm.text=FILE or lm.arpa=FILE"
             )
-        source = replace(search.lm, text=map_paths(self.folder.locate, search.lm.text))
-        if source.arpa not in OFFICIAL_LMS:
-            source.arpa = map_paths(self.folder.locate, source.arpa)
-        has_files = source.name != "none" and (source.text or source.arpa not in (None, *OFFICIAL_LMS))
-        if has_files and not (search.lm_digest and lm_digest(source) == search.lm_digest):
+        source = replace(
+            search.lm,
+            text=map_own_paths(self.folder.locate, "lm.text", search.lm.text),
+            arpa=map_own_paths(self.folder.locate, "lm.arpa", search.lm.arpa),
+        )
+        if own_files(source) and not (search.lm_digest and lm_digest(source) == search.lm_digest):
             raise UserError(
                 f"the LM was made from {search.lm.text or search.lm.arpa}, which has moved or changed; "
                 "name it again with lm.text=FILE or lm.arpa=FILE"
@@ -131,10 +116,10 @@ class Recognition:
         rows, tokenizer, path = [], self.tokenizer, self.folder.path
         decoders = {"greedy": Decoder(tokenizer, None, replace(search.tuned, name="greedy"))}
         if search.tuned.name == "beam":
-            decoders[search.name] = Decoder(tokenizer, lm, search.tuned)
+            decoders[search.name] = self.decoder(search, lm)
         for name, speech in sets.items():
             shared = count_shared(speech, train) if train else {}
-            for decoder, words in self._recognize(speech, decoders).items():
+            for decoder, words in zip(decoders, self.recognize(speech, [*decoders.values()]), strict=True):
                 if decoder == "greedy":
                     said, unit, record = (
                         [greedy_reference(tokenizer, text) for text in speech.texts],
@@ -152,16 +137,19 @@ class Recognition:
         save_results(path, rows)
         return rows
 
-    def _recognize(
-        self, speech: SpeechSet, decoders: dict[str, Decoder]
-    ) -> dict[str, list[tuple[list[str], np.ndarray]]]:
+    def decoder(self, search: Search, lm: NgramModel | None) -> Decoder:
+        return Decoder(self.tokenizer, lm, search.tuned)
+
+    def recognize(
+        self, speech: SpeechSet, decoders: list[Decoder]
+    ) -> list[list[tuple[list[str], np.ndarray]]]:
         """By decoder, each utterance's words and confidences. One batch's outputs are held at a time."""
-        found: dict[str, list] = {name: [None] * len(speech) for name in decoders}
+        found: list[list] = [[None] * len(speech) for _ in decoders]
         for batch in log_probabilities(self.model, speech, self.hardware):
-            for name, decoder in decoders.items():
+            for heard, decoder in zip(found, decoders, strict=True):
                 results = decoder.decode(list(batch.values()), threads=torch.get_num_threads())
                 for index, [best] in zip(batch, results, strict=True):
-                    found[name][index] = (
+                    heard[index] = (
                         [w.text for w in best.words],
                         np.array([w.confidence for w in best.words]),
                     )

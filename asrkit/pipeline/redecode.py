@@ -8,14 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from asrkit.config import Config, LMConfig
-from asrkit.config.identity import PATH_KEYS, SEARCH
-from asrkit.config.keys import assign, map_paths, values_of
+from asrkit.config.identity import PATH_KEYS, SEARCH, map_own_paths
+from asrkit.config.keys import assign, values_of
 from asrkit.config.overrides import decode_request, name_after
 from asrkit.config.schema import DecodeConfig, heard_features
 from asrkit.config.validation import validate_lm
 from asrkit.data.cache import SpeechSet
 from asrkit.data.check import check_new_sets
-from asrkit.data.corpora import OFFICIAL_LMS
 from asrkit.data.sets import prepare_data, prepare_sets, raise_faults
 from asrkit.errors import UserError
 from asrkit.models.acoustic import AcousticModel
@@ -97,8 +96,8 @@ def _located(folder: RunFolder, request: DecodeConfig) -> Config:
     """The run's config, with paths that hold from this working folder."""
     config = folder.config()
     for name, value in values_of(config).items():
-        if name in PATH_KEYS and value not in [*OFFICIAL_LMS]:
-            assign(config, name, map_paths(folder.locate, value))
+        if name in PATH_KEYS:
+            assign(config, name, map_own_paths(folder.locate, name, value))
     corpus_dir = config.corpus_dir if Path(config.corpus_dir).exists() else Config.corpus_dir
     trainer = replace(config.trainer, device=request.device)
     return replace(
@@ -108,9 +107,9 @@ def _located(folder: RunFolder, request: DecodeConfig) -> Config:
 
 def _absolute(name: str, value: Any) -> Any:
     """What is recorded must still be found from another folder."""
-    if name not in PATH_KEYS or value in [*OFFICIAL_LMS]:
+    if name not in PATH_KEYS:
         return value
-    return map_paths(lambda path: str(Path(path).expanduser().absolute()), value)
+    return map_own_paths(lambda path: str(Path(path).expanduser().absolute()), name, value)
 
 
 def _changed(config: Config, given: dict[str, Any]) -> Config:

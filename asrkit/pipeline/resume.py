@@ -24,7 +24,7 @@ from asrkit.store.run_folder import RunFolder
 
 log = logging.getLogger(__name__)
 
-OPTIONAL_INPUTS = ("trainer.init_from", "augment.noise", "augment.rooms")
+OPTIONAL_INPUTS = ("trainer.init_from", "augment.noise", "augment.rooms", "data.unlabeled")
 LIBRARIES = ("torch", "numba", "numpy", "sentencepiece", "soundfile", "soxr", "rapidfuzz", "hydra-core")
 
 
@@ -41,9 +41,10 @@ def inherit(job: Job, folder: RunFolder) -> Config:
     other_release = facts["versions"]["asrkit"] != __version__
     for setting in settings_of(job.config):
         name = setting.name
-        if name in PATH_KEYS | INCIDENTAL_KEYS | {"model.layer"} or {name, name.split(".")[0]} & (
-            retyped - {"recipe"}
-        ):
+        # A public file that a recipe names is a default like any other.
+        is_place = name in PATH_KEYS and (name in now or setting.value not in setting.rule.public)
+        is_retyped = {name, name.split(".")[0]} & (retyped - {"recipe"})
+        if is_place or is_retyped or name in INCIDENTAL_KEYS | {"model.layer"}:
             continue
         if setting.value != stored[name] and (
             other_release or name not in stored_keys or setting.value == "auto"
@@ -64,7 +65,7 @@ def begin(job: Job, folder: RunFolder, prepared: Prepared, **facts: Any) -> None
     if not folder.has_work:
         folder.save_training_set(prepared.sets["train"].records())
         folder.record(config, **facts, **_provenance(job, prepared))
-        if not job.named_by_user:
+        if not job.named_by_user and not prepared.unlabeled:
             _adopt_twin(folder, prepared)
         return
     if changes := _differences(folder, prepared):

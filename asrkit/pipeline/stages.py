@@ -15,10 +15,12 @@ from asrkit.models.own_layer import allow_layer
 from asrkit.ngram.model import NgramModel
 from asrkit.ops.backends import choose_backend
 from asrkit.pipeline.fit import fit, is_trained, load_weights
+from asrkit.pipeline.language_model import build_lm, lm_digest, lm_key
 from asrkit.pipeline.prepare import prepare
-from asrkit.pipeline.recognize import Recognition, build_lm, lm_digest
+from asrkit.pipeline.recognize import Recognition
 from asrkit.pipeline.resume import begin, inherit
 from asrkit.pipeline.robustness import measure_robustness
+from asrkit.pipeline.self_training import SelfTraining
 from asrkit.pipeline.suspects import rank_suspects
 from asrkit.reports.run_page import write_report
 from asrkit.store.cache_limit import limited_cache
@@ -65,6 +67,8 @@ def run_stages(job: Job) -> None:
                     build_lm(config, sets)  # cached; a fault in it shows before training
 
             if not trained:
+                if prepared.unlabeled:
+                    SelfTraining(folder, prepared, model, hardware).fit()
                 fit(folder, prepared, model, hardware)
             elif writer:
                 load_weights(folder, prepared, model)
@@ -124,13 +128,9 @@ def _settle_search(recognition: Recognition, own: dict[str, SpeechSet]) -> tuple
         inputs = {
             key: value for key, value in folder.provenance()["inputs"].items() if not key.startswith(SEARCH)
         }
-        folder.record(config, inputs=inputs | ({_lm_key(config): digest} if digest else {}))
+        folder.record(config, inputs=inputs | ({lm_key(config.lm): digest} if digest else {}))
     recognition.save(search, lm)
     return search, lm
-
-
-def _lm_key(config: Config) -> str:
-    return "lm.arpa" if config.lm.arpa else "lm.text"
 
 
 def _search_changes(folder: RunFolder, config: Config) -> list[str]:
@@ -140,7 +140,7 @@ def _search_changes(folder: RunFolder, config: Config) -> list[str]:
     changed = [name for name in before | now if name.startswith(SEARCH) and before.get(name) != now.get(name)]
     if digest and config.decoder.name == "beam":  # files count by their content
         changed = [name for name in changed if name not in PATH_KEYS]
-        changed += [_lm_key(config)] * (digest != inputs.get(_lm_key(config)))
+        changed += [lm_key(config.lm)] * (digest != inputs.get(lm_key(config.lm)))
     return [f"{name}={now.get(name, 'null')}" for name in changed]
 
 

@@ -26,6 +26,7 @@ CONFIG, PROVENANCE, METRICS, TRAINING_SET = (
     "training-set.jsonl.gz",
 )
 TRAIN_LOG, DECODE_LOG, LOCK, EARLIER_MODEL = "train.log", "decode.log", ".lock", ".earlier-model"
+ROUNDS, LABELS = "rounds", "labels.jsonl"
 
 
 class RunFolder:
@@ -41,7 +42,7 @@ class RunFolder:
 
     @property
     def has_work(self) -> bool:
-        return self.checkpoint.exists() or self.model.exists() or (self.path / RESULTS).exists()
+        return any(map(Path.exists, (self.checkpoint, self.model, self.path / RESULTS, self.path / ROUNDS)))
 
     @property
     def holds_other_files(self) -> bool:
@@ -77,6 +78,17 @@ class RunFolder:
 
     def save_training_set(self, records: list[dict[str, Any]]) -> None:
         write_record(self.path / TRAINING_SET, records, VERSION)
+
+    def round(self, number: int) -> "RunFolder":
+        """Where one round of learning from `data.unlabeled` trains."""
+        return RunFolder(self.path / ROUNDS / str(number))
+
+    def labels(self) -> list[dict[str, Any]]:
+        """The model-labelled utterances that a round trains on, as a manifest."""
+        return read_record(self.path / LABELS, VERSION)
+
+    def save_labels(self, labels: list[dict[str, Any]]) -> None:
+        write_record(self.path / LABELS, labels, VERSION)
 
     def results(self) -> dict[tuple[str, str], Row]:
         """Rows by set and decoder, the most telling first: test before dev, beam before greedy."""
@@ -149,8 +161,8 @@ class RunFolder:
     def refuse_links(self) -> None:
         """In someone else's run, a link could make us publish or overwrite a file of the user's."""
         names = CONFIG, PROVENANCE, METRICS, TRAINING_SET, RESULTS, TRAIN_LOG, DECODE_LOG, LOCK, EARLIER_MODEL
-        paths = [self.path / name for name in (*names, self.suspects.name, "decode")]
-        for path in *paths, *(self.path / "decode").rglob("*"):
+        paths = [self.path / name for name in (*names, self.suspects.name, "decode", ROUNDS)]
+        for path in *paths, *(self.path / "decode").rglob("*"), *(self.path / ROUNDS).rglob("*"):
             if path.is_symlink():
                 raise UserError(
                     f"{path} is a symbolic link, which asrkit does not follow in a run; remove it"

@@ -16,6 +16,9 @@ __all__ = ["WORD_START", "Spelling", "Tokenizer", "train_tokenizer"]
 
 Tokenizer = PieceTokenizer | PhoneTokenizer
 
+MOST_MERGED = 120  # characters or phones; merging the word start doubles them
+LONGEST_MEAN_WORD = 16
+
 
 def train_tokenizer(config: TokenizerConfig, texts: Sequence[str], normalizer: str) -> Tokenizer:
     """Learn units from normalised transcripts; `normalizer` is applied to a lexicon's words."""
@@ -23,8 +26,11 @@ def train_tokenizer(config: TokenizerConfig, texts: Sequence[str], normalizer: s
     texts = [" ".join(RESERVED_CHARACTERS.sub(" ", text).split()) for text in texts]
     if not any(texts):
         raise UserError("the training transcripts hold no words; check the text column and data.normalizer")
+    # Text without spaces starts too few words to learn a second form of each unit from.
+    spaced = sum(map(len, texts)) < LONGEST_MEAN_WORD * sum(len(text.split()) for text in texts)
+    most_merged = MOST_MERGED if config.word_start == "merged" and spaced else 0
     if config.name != "phones":
-        return train_pieces(config.name, config.vocab_size, texts)
+        return train_pieces(config.name, config.vocab_size, texts, most_merged)
     if config.lexicon is None:
         raise UserError("phone units need pronunciations; add tokenizer.lexicon=FILE")
-    return train_phones(Path(config.lexicon).expanduser(), texts, normalizer)
+    return train_phones(Path(config.lexicon).expanduser(), texts, normalizer, most_merged)

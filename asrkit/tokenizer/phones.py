@@ -38,12 +38,14 @@ class PhoneTokenizer:
 
     def decode(self, ids: Iterable[int]) -> str:
         """Phones separated by spaces, without word boundaries."""
-        return " ".join(self.tokens[token] for token in ids if token > self._ids[WORD_START])
+        phones = (self.tokens[token].removeprefix(WORD_START) for token in ids if token)
+        return " ".join(filter(None, phones))
 
     def spellings(self, words: Sequence[str]) -> list[list[Spelling]]:
         """Each word's pronunciations, the likeliest first; none if it has a letter that the lexicon lacks."""
+        start = f"{WORD_START} " if WORD_START in self._ids else WORD_START
         return [
-            [tuple(self._ids[token] for token in (WORD_START, *phones.split())) for phones in options]
+            [tuple(self._ids[token] for token in (start + phones).split()) for phones in options]
             for options in (self.look_up(word) or self._guess(word) for word in words)
         ]
 
@@ -66,12 +68,14 @@ class PhoneTokenizer:
         return cached_g2p(self.lexicon)
 
 
-def train_phones(path: Path, texts: Sequence[str], rules: str) -> PhoneTokenizer:
+def train_phones(path: Path, texts: Sequence[str], rules: str, most_merged: int) -> PhoneTokenizer:
+    """With up to `most_merged` phones, each gets a second form that starts a word."""
     lexicon = read_lexicon(path, rules)
     phones = {phone for options in lexicon.values() for option in options for phone in option.split()}
     if reserved := [phone for phone in sorted(phones) if phone == BLANK or phone.startswith(WORD_START)]:
         raise UserError(f"{path}: the phone {reserved[0]} has a reserved name; rename it")
-    tokenizer = PhoneTokenizer(lexicon, [BLANK, WORD_START, *sorted(phones)])
+    starts = [WORD_START + phone for phone in sorted(phones)] if len(phones) <= most_merged else [WORD_START]
+    tokenizer = PhoneTokenizer(lexicon, [BLANK, *starts, *sorted(phones)])
 
     counts = Counter(word for text in texts for word in text.split())
     missing = [word for word, _ in counts.most_common() if not tokenizer.look_up(word)]

@@ -29,8 +29,11 @@ class PieceTokenizer:
 
     def encode(self, text: str) -> list[int]:
         """The tokens of normalised text, less the characters that training never saw."""
-        words = ([token for token in ids if token] for ids in map(self._pieces.encode, text.split()))
-        return [token for ids in words if len(ids) > 1 or self.decode(ids) for token in ids]
+        words = (
+            ids if all(ids) else self._pieces.encode(self.decode(ids))
+            for ids in map(self._pieces.encode, text.split())
+        )
+        return [token for ids in words for token in ids]
 
     def decode(self, ids: Iterable[int]) -> str:
         text = "".join(self.tokens[token] for token in ids if token)
@@ -44,7 +47,8 @@ class PieceTokenizer:
         ]
 
 
-def train_pieces(kind: str, vocab_size: int, texts: Sequence[str]) -> PieceTokenizer:
+def train_pieces(kind: str, vocab_size: int, texts: Sequence[str], most_merged: int) -> PieceTokenizer:
+    """With up to `most_merged` characters as units, each gets a second form that starts a word."""
     alphabet = "".join(sorted(set().union(*texts) - {" "}))
     smallest = len(alphabet) + 2  # with the blank and the word start
     if kind != "char" and vocab_size <= smallest:
@@ -54,12 +58,14 @@ def train_pieces(kind: str, vocab_size: int, texts: Sequence[str]) -> PieceToken
         kind = "char"
     # SentencePiece skips long sentences, so they are cut up: at a space where there is one.
     parts = (part for text in texts for part in re.findall(r".{1,1000}(?!\S)|\S{1000}", text))
+    merges = kind == "char" and len(alphabet) <= most_merged
     model = io.BytesIO()
     sentencepiece.SentencePieceTrainer.train(
-        sentence_iterator=iter(alphabet) if kind == "char" else parts,
+        sentence_iterator=(letter * (1 + merges) for letter in alphabet) if kind == "char" else parts,
         model_writer=model,
         model_type=kind,
-        vocab_size=smallest if kind == "char" else vocab_size,
+        user_defined_symbols=[WORD_START + letter for letter in alphabet] * merges,
+        vocab_size=2 * smallest if kind == "char" else vocab_size,
         hard_vocab_limit=False,
         character_coverage=1.0,
         required_chars=alphabet,  # coverage is rounded, and alone can lose a rare character

@@ -34,7 +34,7 @@ class Evaluation(NamedTuple):
 def log_probabilities(
     model: AcousticModel, speech: SpeechSet, hardware: Hardware
 ) -> Iterator[dict[int, np.ndarray]]:
-    """A batch at a time, each utterance's (T, tokens) by its index. Digital silence gets no frames."""
+    """A batch at a time, each utterance's (T, columns) by its index. Digital silence gets no frames."""
     for batch in _forward(model, speech, hardware):
         yield {
             index: scores if speech.entries[index].sound else scores[:0]
@@ -45,11 +45,12 @@ def log_probabilities(
 def evaluate(model: AcousticModel, speech: SpeechSet, tokenizer: Tokenizer, hardware: Hardware) -> Evaluation:
     """Greedy results on a set; the ranks share its utterances and all get the same answer."""
     found: dict[int, tuple[str, float, int, int]] = {}
-    for indices, log_probs, lengths in _forward(model, speech, hardware):
+    for indices, outputs, lengths in _forward(model, speech, hardware):
+        log_probs = outputs[..., : model.tokens]
         labels, counts = pad([np.array(tokenizer.encode(speech.texts[i]), np.int64) for i in indices])
         batch = ctc_loss(log_probs, lengths, hardware.send(labels), hardware.send(counts), model.backend())
-        outputs = _unpad(indices, log_probs, lengths).items()
-        for (index, scores), loss in zip(outputs, batch.nan_to_num(torch.nan, 0).tolist(), strict=True):
+        rows = _unpad(indices, log_probs, lengths).items()
+        for (index, scores), loss in zip(rows, batch.nan_to_num(torch.nan, 0).tolist(), strict=True):
             found[index] = (
                 tokenizer.decode(best_path(scores)),
                 loss,

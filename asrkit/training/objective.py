@@ -1,139 +1,63 @@
-"""One training batch, from the feature cache to its CTC loss."""
+"""The loss of one training batch."""
 
-import math
-from itertools import pairwise
-from typing import NamedTuple
-
-import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from asrkit.audio.fbank import FRAMES_PER_SECOND
 from asrkit.config import Config
-from asrkit.config.schema import heard_features
-from asrkit.data.acoustics import Acoustics, plan_epoch
-from asrkit.data.augment import RAMP, Augmentation, draw_augmentation, perturbed_frames
-from asrkit.data.batching import epoch_batches, pad
-from asrkit.data.cache import SpeechSet
-from asrkit.data.surroundings import load_surroundings
+from asrkit.data.augment import Augmentation
 from asrkit.models.acoustic import AcousticModel
+from asrkit.ngram.automaton import unit_automaton
+from asrkit.ops.crf import UnitGraph, log_partition
 from asrkit.ops.ctc import ctc_loss
 from asrkit.tokenizer import Tokenizer
 
+CRF_SHARE = 0.7  # of the gradient; plain CTC has the rest
+UNIT_ORDER = 4
+UNIT_ARCS = 50_000  # they set the time of the denominator
+# Without this share for all tokens alike, a rare one could score high anywhere at no cost.
+UNIFORM_SHARE = 0.02
+MOST_CRF_TOKENS = 300  # beyond, even a bigram has too many arcs
 
-def frames_needed(config: Config, tokenizer: Tokenizer, text: str) -> int:
-    """CTC needs an output frame for each label and between equal ones, even at the fastest tempo."""
-    labels = tokenizer.encode(text)
-    outputs = len(labels) + sum(a == b for a, b in pairwise(labels))
-    return math.floor(max(outputs - 1, 0) * config.model.subsampling * (1 + config.augment.speed)) + 1
 
-
-def load_acoustics(config: Config, speech: SpeechSet) -> Acoustics | None:
-    if not config.augment.has_acoustics:
-        return None
-    assert config.features.sample_rate
-    surroundings = load_surroundings(config.augment, speech, config.features.sample_rate)
-    return Acoustics(
-        config.augment, surroundings, heard_features(config.features, config.model).silence == "keep"
+def unit_graph(tokenizer: Tokenizer, texts: list[str]) -> UnitGraph:
+    """CTC-CRF's model of which units follow which."""
+    tokens = len(tokenizer.tokens)
+    targets, chances = unit_automaton(map(tokenizer.encode, texts), tokens, UNIT_ORDER, UNIT_ARCS // tokens)
+    return UnitGraph.of(
+        torch.tensor(targets), torch.tensor(chances * (1 - UNIFORM_SHARE) + UNIFORM_SHARE / tokens)
     )
-
-
-class Batch(NamedTuple):
-    """B counts each view of each utterance."""
-
-    features: Tensor  # (B, frames, bins)
-    labels: Tensor  # (B, U)
-    label_lengths: Tensor  # (B,)
-    augmentation: Augmentation
-    seed: int  # of its dropout masks
-
-
-class Epoch:
-    """The batches of one epoch. They do not depend on the number of ranks, nor on the dropout."""
-
-    def __init__(
-        self,
-        config: Config,
-        speech: SpeechSet,
-        tokenizer: Tokenizer,
-        number: int,
-        acoustics: Acoustics | None = None,
-    ) -> None:
-        assert config.trainer.batch_seconds and config.trainer.epochs
-        self.config, self.speech, self.tokenizer, self.number = config, speech, tokenizer, number
-        self.epochs = config.trainer.epochs
-        self.acoustics, self.plan = acoustics, plan_epoch(config.augment, len(speech), config.seed, number)
-        self.frames = perturbed_frames(
-            config.augment, speech.frames + self.plan.edges.sum(1), config.seed, number
-        )
-        self.budget = config.trainer.batch_seconds * FRAMES_PER_SECOND
-        self.batches = epoch_batches(self.frames, self.budget, config.seed, number)
-
-    def progress(self, batches_done: float) -> float:
-        """The fraction of all training that is done at this point of the epoch."""
-        return (self.number + batches_done / len(self.batches)) / self.epochs
-
-    def largest(self) -> int:
-        return int(np.argmax([len(batch) * self.frames[batch].max() for batch in self.batches]))
-
-    def load(self, position: int, rounded: bool = False) -> Batch:
-        """With `rounded`, empty frames and utterances bring the batch to one of a few shapes."""
-        config, indices = self.config, self.batches[position]
-        views, progress = 2 if config.augment.consistency else 1, self.progress(position)
-        features = [view for index in indices for view in self._views(index, views, progress)]
-        texts = ["" if self.plan.speechless[index] else self.speech.texts[index] for index in indices]
-        labels = [np.array(self.tokenizer.encode(text), np.int64) for text in texts]
-        new_frames, bins = self.frames[indices], features[0].shape[1]
-        longest, extra, original_frames, label_count = int(new_frames.max()), 0, 1, 1
-        if rounded:
-            grain = 1 << max(longest.bit_length() - 4, 4)  # eight lengths to an octave
-            longest = -(-longest // grain) * grain
-            extra = max(int(self.budget // max(longest - grain, grain)) - len(indices), 0)
-            original_frames = math.ceil(longest * (1 + config.augment.speed))
-            label_count = math.ceil(longest / config.model.subsampling)
-        padded, lengths = pad(features + [features[0][:0]] * (extra * views), original_frames)
-        keys: list[tuple[int, ...]] = [
-            (config.seed, self.number, 2, index, view) for index in indices for view in range(views)
-        ]
-        augmentation = draw_augmentation(
-            config.augment,
-            keys,
-            lengths.numpy(),
-            np.pad(new_frames, (0, extra)).repeat(views),
-            (longest, bins),
-            progress,
-        )
-        labels = [row for row in labels + [labels[0][:0]] * extra for _ in range(views)]
-        mask_seed = np.random.SeedSequence([config.seed, self.number, 3, position]).generate_state(1).item()
-        return Batch(padded, *pad(labels, label_count), augmentation, mask_seed)
-
-    def _views(self, index: int, views: int, progress: float) -> list[np.ndarray]:
-        """An utterance's features (T, bins), as heard in different places."""
-        features = torch.from_numpy(self.speech.features(index)).float().numpy()  # numpy converts slowly
-        if not self.acoustics:
-            return [features] * views
-        plan = self.plan.edges[index], self.plan.speechless[index]
-        generators = (
-            np.random.default_rng([self.config.seed, self.number, 5, index, view]) for view in range(views)
-        )
-        return [self.acoustics.apply(features, *plan, rng, min(progress / RAMP, 1)) for rng in generators]
 
 
 class Objective(nn.Module):
     """The model with its augmentation and loss: what DistributedDataParallel wraps."""
 
-    def __init__(self, model: AcousticModel, config: Config) -> None:
+    def __init__(self, model: AcousticModel, config: Config, tokenizer: Tokenizer, texts: list[str]) -> None:
         super().__init__()
         self.model, self.mixed = model, config.trainer.precision == "bf16"
         self.consistency = config.augment.consistency
+        self.graph = (
+            unit_graph(tokenizer, texts).to(model.mean.device) if config.model.loss == "crf" else None
+        )
 
     def forward(self, features: Tensor, labels: Tensor, label_lengths: Tensor, *choices: Tensor) -> Tensor:
         """The summed loss of a `Batch`, whose augmentation comes unpacked."""
         augmentation = Augmentation(*choices)
         normalized = self.model.normalize(augmentation.distort(features), augmentation.lengths)
         with torch.autocast(features.device.type, torch.bfloat16, self.mixed, cache_enabled=False):
-            log_probs, lengths = self.model.classify(augmentation.mask(normalized), augmentation.lengths)
+            outputs, lengths = self.model.classify(augmentation.mask(normalized), augmentation.lengths)
+        plain, *others = outputs.split(self.model.tokens, 2)
+        loss = self._ctc(plain, lengths, labels, label_lengths)
+        if self.graph:
+            [scores] = others
+            crf = self._ctc(scores, lengths, labels, label_lengths)
+            crf = crf + log_partition(scores, lengths, self.graph, self.model.backend()).sum()
+            # The value stays plain CTC's, which can be set beside the dev loss. The gradient is that of both.
+            both = torch.lerp(loss, crf, CRF_SHARE)
+            loss = loss.detach() + (both - both.detach())
+        return loss / 2 if self.consistency else loss
+
+    def _ctc(self, log_probs: Tensor, lengths: Tensor, labels: Tensor, label_lengths: Tensor) -> Tensor:
         loss = ctc_loss(log_probs, lengths, labels, label_lengths, self.model.backend()).sum()
         if not self.consistency:
             return loss
@@ -141,4 +65,4 @@ class Objective(nn.Module):
         other_view = log_probs.detach().unflatten(0, (-1, 2)).flip(1).flatten(0, 1)
         divergence = F.kl_div(log_probs, other_view, reduction="none", log_target=True).sum(2)
         valid = torch.arange(log_probs.shape[1], device=lengths.device) < lengths[:, None]
-        return (loss + self.consistency * (divergence * valid).sum()) / 2
+        return loss + self.consistency * (divergence * valid).sum()

@@ -14,7 +14,7 @@ from asrkit.data.cache import SpeechSet
 from asrkit.errors import UserError
 from asrkit.models.acoustic import FEATURE_FLOOR, AcousticModel
 from asrkit.store.model_folder import ModelFolder
-from asrkit.tokenizer import Tokenizer, train_tokenizer
+from asrkit.tokenizer import WORD_START, Tokenizer, train_tokenizer
 
 log = logging.getLogger(__name__)
 
@@ -27,7 +27,8 @@ def adopt_source(config: Config) -> Config:
         return config
     info = _source(config).info
     features = replace(info.features, silence=config.features.silence)
-    adopted = replace(config, model=replace(info.model, backend=config.model.backend), features=features)
+    model = replace(info.model, backend=config.model.backend, loss=config.model.loss)
+    adopted = replace(config, model=model, features=features)
     asked, given, defaults = values_of(config), values_of(adopted), values_of(Config())
     for name, value in asked.items():
         if value not in (defaults[name], given[name]):
@@ -41,7 +42,7 @@ def initial_tokenizer(config: Config, texts: list[str]) -> Tokenizer:
     if config.trainer.init_from and config.tokenizer.name != "phones":
         source = _source(config).tokenizer
         fits = config.tokenizer.name == TokenizerConfig.name or any(
-            len(token) > 1 for token in source.tokens[1:]
+            len(token.lstrip(WORD_START)) > 1 for token in source.tokens[1:]
         )
         if (
             source.unit == "word"
@@ -75,7 +76,11 @@ def _copy_weights(model: AcousticModel, tokenizer: Tokenizer, source: ModelFolde
     source_rows = {token: row for row, token in enumerate(source.tokenizer.tokens)}
     shared = {row: source_rows[token] for row, token in enumerate(tokenizer.tokens) if token in source_rows}
     for name in ("output.weight", "output.bias"):
-        fresh[name][list(shared)] = weights[name][list(shared.values())]
+        new, old = (
+            fresh[name].unflatten(0, (-1, model.tokens)),
+            weights[name].unflatten(0, (-1, len(source_rows))),
+        )
+        new[:, list(shared)] = old[: len(new), list(shared.values())]  # a lone CTC output starts both
         weights[name] = fresh[name]
     model.load_state_dict(weights)
     log.info(

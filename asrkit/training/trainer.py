@@ -22,11 +22,12 @@ from asrkit.models.acoustic import AcousticModel
 from asrkit.store.run_folder import RunFolder
 from asrkit.tokenizer import Tokenizer
 from asrkit.training.checkpoint import Checkpoint
+from asrkit.training.epochs import Batch, Epoch, load_acoustics
 from asrkit.training.evaluation import Evaluation, evaluate
 from asrkit.training.graphs import Replayed
 from asrkit.training.hardware import Hardware
 from asrkit.training.monitor import Monitor
-from asrkit.training.objective import Batch, Epoch, Objective, load_acoustics
+from asrkit.training.objective import Objective
 from asrkit.training.optim import Optimizer
 
 log = logging.getLogger(__name__)
@@ -70,7 +71,7 @@ class Trainer:
             model.load_state_dict(self.state.weights)
         if self.state.optimizer:
             self.optimizer.load_state_dict(self.state.optimizer)
-        self.objective: torch.nn.Module = Objective(model, config)
+        self.objective: torch.nn.Module = Objective(model, config, tokenizer, sets["train"].texts)
         if hardware.ranks > 1:
             self.objective = DistributedDataParallel(self.objective, broadcast_buffers=False)
         self.replays = model.replayable and hardware.ranks == 1

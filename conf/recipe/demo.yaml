@@ -3,5 +3,7 @@ defaults:
   - override /augment: light
 data:
   corpus: demo
+model:
+  loss: ctc
 trainer:
   epochs: 13

@@ -7,7 +7,10 @@ defaults:
   - override /optim: adamw
 features:
   silence: keep
+tokenizer:
+  word_start: separate
 model:
+  loss: ctc
   layers: 3
   cell_dim: 192
 optim:

@@ -5,5 +5,7 @@ defaults:
   - override /lm: thchs30
 data:
   corpus: thchs30
+tokenizer:
+  word_start: separate
 decoder:
   beam: 500

@@ -50,6 +50,8 @@ def flashlight(tokenizer: Tokenizer, lm: NgramModel, config: DecoderConfig) -> S
                 [*tokens[1:], separator] if separated else tokens, number, model.score(start, number)[1]
             )
     trie.smear(peer.SmearingMode.MAX)
+    tokens = len(tokenizer.tokens)
+    searched = slice(-tokens, None) if config.output == "crf" else slice(tokens)
     last_frame = np.where(np.arange(len(tokenizer.tokens)) == separator, 0, -100)
 
     def search(beam: int, log_probs: Sequence[np.ndarray]) -> list[str]:
@@ -67,7 +69,7 @@ def flashlight(tokenizer: Tokenizer, lm: NgramModel, config: DecoderConfig) -> S
         decoder = peer.LexiconDecoder(options, trie, model, separator, 0, 0, [], False)
         texts = []
         for frames in log_probs:
-            emissions = np.vstack([frames, last_frame]).astype(np.float32)
+            emissions = np.vstack([frames[:, searched], last_frame]).astype(np.float32)
             emissions[:, 0] -= config.blank_penalty
             best = decoder.decode(emissions.ctypes.data, *emissions.shape)[0]
             texts.append(" ".join(lm.words[word] for word in best.words if word >= 0))
@@ -99,7 +101,7 @@ def compare(
     print(f"{len(references):,} utterances, {seconds / 60:.0f} minutes; {lm.description}\n")
     print("| Decoder | Beam | WER | CPU seconds | Times real time |\n|---|---|---|---|---|")
     if tokenizer.unit == "word":
-        greedy = [tokenizer.decode(best_path(frames)) for frames in log_probs]
+        greedy = [tokenizer.decode(best_path(frames[:, : len(tokenizer.tokens)])) for frames in log_probs]
         print(f"| greedy | | {error_rates(references, greedy)[0]:.2f} | | |")
     # A new decoder for each row, so that none inherits a warm look-ahead cache.
     rows = [measure("asrkit", partial(ours, Decoder(tokenizer, lm, config)), beam) for beam in OUR_BEAMS]
@@ -130,7 +132,7 @@ def main() -> None:
         recognizer.tokenizer,
         recognizer.lm,
         recognizer.info.decoder,
-        [recognizer.log_probs(waveform) for waveform in waveforms],
+        [recognizer.outputs(waveform) for waveform in waveforms],
         [normalize(each.text, recognizer.info.normalizer) for each in test],
         sum(map(len, waveforms)) / recognizer.sample_rate,
     )

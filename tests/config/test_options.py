@@ -42,8 +42,10 @@ def shape(run, name):
 
 EFFECTS = {
     "features.bins=32": lambda run: shape(run, "mean") == (32,),
-    "tokenizer.name=bpe": lambda run: shape(run, "output.bias") > (6,),
-    "tokenizer.vocab_size=8 tokenizer=bpe": lambda run: shape(run, "output.bias") == (8,),
+    "tokenizer.name=bpe": lambda run: "▁cad" in run.recognizer().tokenizer.tokens,
+    "tokenizer.vocab_size=8 tokenizer=bpe": lambda run: run.recognizer().info.tokens == 8,
+    "tokenizer.word_start=separate": lambda run: "▁" in run.recognizer().tokenizer.tokens,
+    "model.loss=ctc": lambda run: shape(run, "output.bias") == (run.recognizer().info.tokens,),
     "model.cell=gru dropout=none dropout.gates.granularity=null": lambda run: (
         "layers.0.bias" not in weights(run)
     ),
@@ -77,6 +79,7 @@ EFFECTS = {
 }
 # Keys that name files or presets, or the hardware, have tests of their own.
 ELSEWHERE = """
+data.unlabeled data.rounds decoder.output
 model.layer dropout.layers dropout.rates features.silence decoder.calibration augment.noise augment.rooms
 data.language data.columns data.transcript_suffix data.tiers lm.transcript_weight lm.vocabulary
 recipe run_dir corpus_dir data.corpus data.train data.dev data.test data.normalizer

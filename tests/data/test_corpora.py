@@ -1,4 +1,5 @@
 import errno
+import gzip
 import hashlib
 import io
 import tarfile
@@ -12,15 +13,17 @@ from unittest.mock import Mock
 import pytest
 import soundfile
 
+from asrkit import Run
 from asrkit.data.corpora import (
     an4,
     corpus_lexicon,
     demo,
     download,
+    gutenberg,
     librispeech,
     load_corpus,
     locating,
-    official_lm,
+    with_downloads,
 )
 from asrkit.data.corpora.download import Remote
 from asrkit.errors import UserError
@@ -327,7 +330,7 @@ def test_a_read_only_folder_is_never_written(tmp_path, server, monkeypatch):
     monkeypatch.setenv("ASRKIT_CACHE", str(tmp_path / "cache"))
     monkeypatch.setattr(locating.os, "access", lambda path, mode: False)  # permissions do not bind root
     assert len(load_corpus("an4", folder)["train"]) == 2
-    assert official_lm("tgsmall", folder) == folder / "lm/lm.gz"
+    assert with_downloads("lm.arpa", "tgsmall", folder) == str(folder / "lm/lm.gz")
     for _ in range(2):
         assert corpus_lexicon("librispeech_100", folder).read_text() == "A AH0\n"
     with pytest.raises(UserError, match=r"read-only .*train-clean-5.tar.gz"):
@@ -338,7 +341,48 @@ def test_a_read_only_folder_is_never_written(tmp_path, server, monkeypatch):
 
 def test_a_truncated_language_model_is_fetched_again(tmp_path):
     write(tmp_path, {"lm.gz": "\\da"})
-    assert official_lm("tgsmall", tmp_path).read_text() == "\\data\\"
+    assert Path(with_downloads("lm.arpa", "tgsmall", tmp_path)).read_text() == "\\data\\"
+
+
+@pytest.fixture
+def books(server, monkeypatch):
+    verse = "It was the best of times, it was the worst of times."
+    texts = {"A___One.txt": f"I\n\n{verse}\n\nYes.\n\nYes.", "A___Works.txt": f"{verse}\n\nMrs. Ab said no."}
+    texts["Jane Austen___Northanger Abbey.txt"] = "No one who had ever seen Catherine"
+    server.files["/books.tar.gz"] = archive({f"top/Gutenberg/txt/{name}": texts[name] for name in texts})
+    monkeypatch.setattr(gutenberg, "ARCHIVE", Remote(f"http://127.0.0.1:{server.server_port}/books.tar.gz"))
+    monkeypatch.setattr(gutenberg, "BOOKS", 2 + gutenberg.LEFT_OUT.read_text().count("___"))
+
+
+def test_the_books_come_once_without_repeats_or_those_that_librispeech_reads(tmp_path, server, books):
+    path, own = with_downloads("lm.text", ["gutenberg", "cmudict"], tmp_path)
+    lines = ["it was the best of times it was the worst of times", "yes", "yes", "missus ab said no"]
+    assert gzip.decompress(Path(path).read_bytes()).decode().splitlines() == lines and own == "cmudict"
+    (tmp_path / "books.tar.gz").unlink()
+    assert with_downloads("lm.text", "gutenberg", tmp_path) == path and len(server.requests) == 1
+
+
+def test_an_archive_that_lacks_a_book_is_refused(tmp_path, books, monkeypatch):
+    monkeypatch.setattr(gutenberg, "BOOKS", gutenberg.BOOKS + 1)
+    with pytest.raises(UserError, match="does not hold"):
+        gutenberg.text(tmp_path)
+    assert not (tmp_path / gutenberg.TEXT).exists()
+
+
+def test_a_run_takes_the_books_by_name_and_prunes_only_them(tmp_path, tiny, books):
+    arguments = [
+        *tiny,
+        "decoder=beam",
+        "lm.text=gutenberg",
+        "lm.transcript_weight=0.5",
+        f"corpus_dir={tmp_path}",
+    ]
+    run = Run.train(*arguments, f"run_dir={tmp_path}/run")
+    pruned = run.recognizer().lm
+    assert {"missus", "cad"} < set(pruned.words) and run.config.lm.text == "gutenberg"
+    run.decode("lm.prune=[0]", "save=true")
+    assert run.recognizer().lm.counts[1] > pruned.counts[1]
+    assert "gutenberg" not in run.decode(f"lm.text={tmp_path}/run/decode/dev/beam/ref.trn")[-1]["lm"]
 
 
 def test_unknown_names(tmp_path):

@@ -11,7 +11,7 @@ from asrkit.scoring.calibration import assess, right_words
 from asrkit.tokenizer import train_tokenizer
 
 WORDS = ["bat", "cat", "hat", "tab", "that", "at"]
-TOKENIZER = train_tokenizer(TokenizerConfig(), [" ".join(WORDS)], "basic")
+TOKENIZER = train_tokenizer(TokenizerConfig(word_start="separate"), [" ".join(WORDS)], "basic")
 
 
 def heard(text, rng, noise):

@@ -29,8 +29,8 @@ def language_model(sentences, order=3):
     return estimate(number_words(sentences), order)
 
 
-def pieces(texts, name="char", size=256):
-    return train_tokenizer(TokenizerConfig(name, size), texts, "basic")
+def pieces(texts, name="char", size=256, word_start="merged"):
+    return train_tokenizer(TokenizerConfig(name, size, word_start=word_start), texts, "basic")
 
 
 def posteriors(tokenizer, ids, noise=0.0, seed=0, peak=8.0):
@@ -146,7 +146,7 @@ def test_phone_search_equals_exhaustive_enumeration(seed):
 
 @pytest.mark.parametrize("name", ["greedy", "beam"])
 def test_times_and_confidences(name):
-    tokenizer = pieces(TEXT)
+    tokenizer = pieces(TEXT, word_start="separate")
     log_probs = posteriors(tokenizer, tokenizer.encode("the cat"))
     [[best]] = Decoder(tokenizer, language_model(TEXT), DecoderConfig(name)).decode([log_probs])
     assert [(word.text, word.start, word.end) for word in best.words] == [("the", 3, 11), ("cat", 15, 23)]

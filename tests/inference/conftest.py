@@ -45,7 +45,7 @@ def speak():
 
 @pytest.fixture(scope="session")
 def make_model(tmp_path_factory):
-    tokenizer = train_tokenizer(TokenizerConfig(), ["abc"], "basic")
+    tokenizer = train_tokenizer(TokenizerConfig(word_start="separate"), ["abc"], "basic")
 
     def make_model(tones=False, sample_rate=16000, **settings):
         torch.manual_seed(0)

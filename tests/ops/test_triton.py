@@ -13,6 +13,7 @@ import torch
 from asrkit.errors import UserError
 from asrkit.ops import fused, reference
 from asrkit.ops.backends import choose_backend
+from asrkit.ops.crf import UnitGraph, log_partition
 from asrkit.ops.types import Masks, State, Weights
 
 triton = pytest.importorskip("triton")
@@ -139,6 +140,13 @@ def test_triton_compiles_once_for_all_lengths_and_batches(monkeypatch, capabilit
     for binary in binaries:
         assert f"sm_{capability}" in binary.asm["ptx"]
         assert binary.metadata.shared <= GPUS[capability].shared_bytes
+
+
+def test_triton_compiles_the_crf_denominator(monkeypatch):
+    binaries = compiled(monkeypatch, 80)
+    graph = UnitGraph.of(torch.tensor([[0, 1], [0, 1]]), torch.full((2, 2), 0.5))
+    log_partition(torch.zeros(1, 3, 2), torch.tensor([3]), graph, "cuda")
+    assert "sm_80" in binaries[0].asm["ptx"] and binaries[0].metadata.shared <= GPUS[86].shared_bytes
 
 
 def test_triton_size_limits_are_the_documented_ones():

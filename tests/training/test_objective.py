@@ -5,8 +5,9 @@ import torch
 
 from asrkit.config.overrides import plan_jobs
 from asrkit.pipeline.prepare import prepare
+from asrkit.training.epochs import Epoch
 from asrkit.training.hardware import Hardware
-from asrkit.training.objective import Epoch, Objective
+from asrkit.training.objective import Objective
 from asrkit.training.start import initial_model
 
 
@@ -14,7 +15,9 @@ from asrkit.training.start import initial_model
 def test_rounding_a_batchs_shape_changes_neither_loss_nor_gradient(tiny, augment):
     [job] = plan_jobs([*tiny, f"augment={augment}", "dropout=none", "trainer.precision=fp32"])
     config, sets, tokenizer, *_ = prepare(job.config, Hardware(torch.device("cpu")))
-    objective = Objective(initial_model(config, tokenizer, sets["train"]), config)
+    objective = Objective(
+        initial_model(config, tokenizer, sets["train"]), config, tokenizer, sets["train"].texts
+    )
     epoch, shapes = Epoch(config, sets["train"], tokenizer, 1), {}
     for position in range(len(epoch.batches)):
         results = []

@@ -3,9 +3,11 @@
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from asrkit.data.corpora import an4, demo, librispeech, thchs30
+from asrkit.config.identity import PUBLIC_FILES
+from asrkit.config.keys import map_paths
+from asrkit.data.corpora import an4, demo, gutenberg, librispeech, thchs30
 from asrkit.data.utterance import Utterance
 from asrkit.errors import UserError
 
@@ -24,10 +26,12 @@ CORPORA = {
     },
     "thchs30": Corpus(thchs30.load, thchs30.lexicon),
 }
-# The names that `lm.arpa` takes in place of a file.
-OFFICIAL_LMS: dict[str, Callable[[Path], Path]] = {
+# How to get the public files that the schema's keys name.
+_DOWNLOADS: dict[str, Callable[[Path], Path]] = {
     **{name: partial(librispeech.lm, name) for name in librispeech.LIBRISPEECH_LMS},
     "thchs30": thchs30.word_lm,
+    "gutenberg": gutenberg.text,
+    "cmudict": librispeech.cmudict,
 }
 
 
@@ -49,6 +53,8 @@ def corpus_lexicon(name: str | None, corpus_dir: Path) -> Path:
     raise UserError("this corpus has no lexicon of its own; for phone units, add tokenizer.lexicon=FILE")
 
 
-def official_lm(name: str, corpus_dir: Path) -> Path:
-    """The ARPA file of one of `OFFICIAL_LMS`."""
-    return OFFICIAL_LMS[name](corpus_dir)
+def with_downloads(key: str, value: Any, corpus_dir: Path) -> Any:
+    """A setting's path or paths, with each public file's name replaced by its place here."""
+    return map_paths(
+        lambda name: str(_DOWNLOADS[name](corpus_dir)) if name in PUBLIC_FILES[key] else name, value
+    )

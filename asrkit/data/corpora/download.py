@@ -65,7 +65,7 @@ class Remote(NamedTuple):
 def download(remote: Remote, path: Path) -> None:
     """Fetch `remote` to `path`, unless a whole copy is there. What has arrived is kept for the next try."""
     part = path.with_name(f".{path.name}.part")
-    with _sole_writer(path):
+    with sole_writer(path):
         if remote.is_at(path):
             part.unlink(missing_ok=True)
             return
@@ -138,7 +138,7 @@ def _size(path: Path) -> int:
 
 def download_folder(remote: Remote, archive: Path, inner: str, folder: Path) -> None:
     """Make `folder` from the folder `inner` of a gzipped tar file, which is kept at `archive`."""
-    with _sole_writer(folder):
+    with sole_writer(folder):
         if folder.exists():  # another process was first
             return
         download(remote, archive)
@@ -155,7 +155,7 @@ def download_folder(remote: Remote, archive: Path, inner: str, folder: Path) -> 
 
 
 @contextmanager
-def _sole_writer(path: Path) -> Iterator[None]:
+def sole_writer(path: Path) -> Iterator[None]:
     """Wait for other processes that are making `path`, and clear away what killed ones left."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(path.with_name(f".{path.name}.lock")):

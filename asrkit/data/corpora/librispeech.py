@@ -28,6 +28,11 @@ LIBRISPEECH_SETS = {
     "librispeech_960": {"train": ["train-clean-100", "train-clean-360", "train-other-500"], **_HELD_OUT},
 }
 LIBRISPEECH_LEXICON = Remote(f"{OPENSLR}/11/librispeech-lexicon.txt", 5627653)
+CMUDICT = Remote(
+    "https://raw.githubusercontent.com/cmusphinx/cmudict/0f8072f814306c5ee4fbf992ed853601b12c01f9/cmudict.dict",
+    3618488,
+    "5837aa6e49fd070d482b8ca0525f28ef",
+)
 LIBRISPEECH_LMS = {
     "tgsmall": Remote(f"{OPENSLR}/11/3-gram.pruned.3e-7.arpa.gz", 13654242),
     "tgmed": Remote(f"{OPENSLR}/11/3-gram.pruned.1e-7.arpa.gz", 34094057),
@@ -43,6 +48,10 @@ def load(name: str, corpus_dir: Path) -> dict[str, list[Utterance]]:
 
 def lexicon(corpus_dir: Path) -> Path:
     return find_or_download(LIBRISPEECH_LEXICON, corpus_dir)
+
+
+def cmudict(corpus_dir: Path) -> Path:
+    return find_or_download(CMUDICT, corpus_dir)
 
 
 def lm(name: str, corpus_dir: Path) -> Path:

@@ -23,7 +23,12 @@ from asrkit.ops.cpu.simd import LONG, primitive
 
 # Waking the other threads costs about as much as this many multiplications.
 PARALLEL_WORK = 1 << 21
-_ELEMENTS = {torch.float32: types.float32, torch.bfloat16: types.uint16, torch.int64: types.int64}
+_ELEMENTS = {
+    torch.float32: types.float32,
+    torch.bfloat16: types.uint16,
+    torch.int32: types.int32,
+    torch.int64: types.int64,
+}
 
 # Without Numba's runtime nothing is allocated or reference-counted.
 _OPTIONS: Any = {"error_model": "numpy", "_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
