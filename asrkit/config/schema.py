@@ -21,15 +21,17 @@ PRESET = "The preset's name. Choose a preset as GROUP=NAME; this key only record
 @dataclass
 class DataConfig:
     corpus: str | None = key(None, "A built-in corpus; the recipe sets it")
-    train: Any = key(None, "A path or a list of paths", path=True)
-    dev: Any = key(None, "The same. Without it, a dev set is held out from training", path=True)
-    test: Any = key(None, "A path, a list or {name: path}; each is scored as its own set", path=True)
+    train: Any = key(None, "The training data: a path or a list of paths", path=True)
+    dev: Any = key(None, "The data to tune on. Without it, some is held out from training", path=True)
+    test: Any = key(None, "The data to score: a path, or a list or {name: path} for several sets", path=True)
     unlabeled: Any = key(None, "Recordings without transcripts, or folders of them, to learn from", path=True)
-    rounds: int = key(4, "How often those are labelled", within="[1, 100]", needs=lambda own: own.unlabeled)
+    rounds: int = key(
+        4, "How many times those recordings are labelled", within="[1, 100]", needs=lambda own: own.unlabeled
+    )
     normalizer: str = key(DEFAULT_NORMALIZER, "How text is cleaned", choices=NORMALIZERS)
     language: str | None = key(None, "A code such as en or tr, for letter case and for spelling out numbers")
     columns: Any = key(None, "Names a table's columns, as in {audio: File, text: Words}")
-    transcript_suffix: str | None = key(None, "Of the transcripts beside the recordings, if not .txt or .lab")
+    transcript_suffix: str | None = key(None, "The ending of the transcript files, if not .txt or .lab")
     tiers: Any = key(None, "The tiers of annotation files that hold the speech: a name or a list")
 
     @property
@@ -40,7 +42,9 @@ class DataConfig:
 
 @dataclass
 class FeatureConfig:
-    sample_rate: int | None = key(None, "8000 if no recording has more, else 16000", within="[4000, 96000]")
+    sample_rate: int | None = key(
+        None, "In Hz: 8000 if no recording has more, else 16000", within="[4000, 96000]"
+    )
     bins: int = key(80, "Mel bins", within="[8, 256]")
     silence: str = key(
         "trim",
@@ -54,7 +58,10 @@ class FeatureConfig:
 class TokenizerConfig:
     name: str = key("char", "What the model outputs", choices=("char", "bpe", "unigram", "phones"))
     vocab_size: int = key(
-        256, "The most pieces", within=POSITIVE, needs=lambda own: own.name not in ("char", "phones")
+        256,
+        "The largest number of word pieces",
+        within=POSITIVE,
+        needs=lambda own: own.name not in ("char", "phones"),
     )
     lexicon: str | None = key(
         None,
@@ -104,9 +111,14 @@ class ModelConfig:
     )
     layers: int | None = key(None, "Recurrent layers", within=POSITIVE)
     cell_dim: int | None = key(None, "Cells in each direction of a layer", within=POSITIVE)
-    output_dim: int | None = key(None, "The projection; half of cell_dim", within=POSITIVE, needs=_projects)
+    output_dim: int | None = key(
+        None, "The size of the projection; half of cell_dim by default", within=POSITIVE, needs=_projects
+    )
     recurrent_dim: int | None = key(
-        None, "How much of it is fed back; half of output_dim", within=POSITIVE, needs=_projects
+        None,
+        "How many of those outputs are fed back; half of them by default",
+        within=POSITIVE,
+        needs=_projects,
     )
     bidirectional: bool = key(True, "Whether layers also run backward in time")
     residual: bool = key(True, "Whether each layer has a layer norm and a skip connection")
@@ -139,7 +151,9 @@ def _is_on(place: "PlaceConfig") -> bool:
 
 @dataclass
 class PlaceConfig:
-    granularity: str | None = key(None, "What one draw covers; off without it", choices=GRANULARITIES)
+    granularity: str | None = key(
+        None, "What is dropped at a time; null drops nothing here", choices=GRANULARITIES
+    )
     p: float | None = key(None, "The peak rate here; dropout.p by default", within=CHANCE, needs=_is_on)
 
 
@@ -155,7 +169,11 @@ class DropoutConfig:
     p: float = key(
         0.1, "The peak chance of dropping", within=CHANCE, needs=lambda own: own.peaks and not own.rates
     )
-    schedule: Any = key("kaldi", "kaldi, constant, or points: [0,0@0.2,1@0.5,0]", needs=lambda own: own.peaks)
+    schedule: Any = key(
+        "kaldi",
+        "How the rate changes in training: kaldi, constant, or points as in [0,0@0.2,1@0.5,0]",
+        needs=lambda own: own.peaks,
+    )
     layers: list[int] | None = key(
         None,
         "The layers with dropout, counted from 1; all by default",
@@ -197,10 +215,14 @@ class AugmentConfig:
     warp: float = key(0.0, "The largest relative stretch of the frequency axis", within=CHANCE)
     gain: float = key(0.0, "The largest change of level, in decibels", within=FROM_ZERO)
     color: float = key(0.0, "The largest smooth change of each bin's scale and offset", within=FROM_ZERO)
-    frequency_masks: int = key(0, "Bands that are masked", within=FROM_ZERO)
-    frequency_width: int = key(10, "Their most bins", within=FROM_ZERO, needs=lambda own: own.frequency_masks)
-    time_masks: float = key(0.0, "Stretches that are masked in each second", within=FROM_ZERO)
-    time_width: int = key(10, "Their most frames", within=FROM_ZERO, needs=lambda own: own.time_masks)
+    frequency_masks: int = key(0, "How many frequency bands are masked", within=FROM_ZERO)
+    frequency_width: int = key(
+        10, "The widest such band, in bins", within=FROM_ZERO, needs=lambda own: own.frequency_masks
+    )
+    time_masks: float = key(0.0, "How many stretches of time are masked in each second", within=FROM_ZERO)
+    time_width: int = key(
+        10, "The longest such stretch, in frames", within=FROM_ZERO, needs=lambda own: own.time_masks
+    )
     unmasked: float = key(0.0, "The last fraction of training, which has no masks", within=SHARE)
     consistency: float = key(0.0, "Above 0, two views of each utterance learn to agree", within=FROM_ZERO)
     noisy: float = key(0.0, "The chance of added noise or babble", within=SHARE)
@@ -243,13 +265,17 @@ class OptimConfig:
 @dataclass
 class TrainerConfig:
     epochs: int | None = key(None, "Passes over the training set", within=POSITIVE)
-    batch_seconds: float | None = key(None, "Padded speech in one batch of one rank", within=POSITIVE)
+    batch_seconds: float | None = key(
+        None, "Seconds of speech, with padding, in one process's batch", within=POSITIVE
+    )
     accumulate: int = key(1, "Batches for each step", within=POSITIVE)
     average: float = key(0.1, "The last fraction of epochs, whose weights are averaged", within=SHARE)
     init_from: str | None = key(None, "A trained model to fine-tune", path=True)
     device: str = key("auto", "auto takes a GPU if there is one", choices=DEVICES, incidental=True)
     precision: str = key("auto", "auto is bf16 where the hardware has it", choices=("auto", "fp32", "bf16"))
-    threads: int | None = key(None, "All cores by default", within=POSITIVE, incidental=True)
+    threads: int | None = key(
+        None, "CPU threads; one for each core by default", within=POSITIVE, incidental=True
+    )
 
     @property
     def first_averaged_epoch(self) -> int:
@@ -267,7 +293,7 @@ class LMConfig:
     name: str = key("ngram", "The kind of language model", choices=("ngram", "none"))
     text: Any = key(
         None,
-        "A path, gutenberg, or a list of them; the training transcripts by default",
+        "Text for the LM, besides the training transcripts: a path, gutenberg, or a list of them",
         path=True,
         public=("gutenberg",),
         needs=_is_estimated,
@@ -281,7 +307,7 @@ class LMConfig:
     )
     transcript_weight: float | None = key(
         None,
-        "The transcripts' share in a mix with lm.text; tuned on dev",
+        "The transcripts' share in the mix with lm.text; tuned on dev",
         within=SHARE,
         before=0.0,
         needs=lambda own: _is_estimated(own) and own.text,
@@ -303,12 +329,18 @@ def _searches(decoder: "DecoderConfig") -> bool:
 class DecoderConfig:
     name: str = key("beam", "greedy skips the search and the LM", choices=("beam", "greedy"))
     beam: int = key(100, "Prefixes kept after each frame", within="[1, 100000]", needs=_searches)
-    lm_weight: float | None = key(None, "Tuned on dev", within="[0, 100]", needs=_searches)
-    word_bonus: float | None = key(None, "Tuned on dev", within=WEIGHT, needs=_searches)
-    blank_penalty: float | None = key(None, "Tuned on dev", within=WEIGHT, needs=_searches)
-    oov_penalty: float | None = key(None, "For a word outside the LM; tuned", within=WEIGHT, needs=_searches)
+    lm_weight: float | None = key(
+        None, "The weight of the LM; tuned on dev", within="[0, 100]", needs=_searches
+    )
+    word_bonus: float | None = key(None, "Added for each word; tuned on dev", within=WEIGHT, needs=_searches)
+    blank_penalty: float | None = key(
+        None, "Subtracted for each blank frame; tuned on dev", within=WEIGHT, needs=_searches
+    )
+    oov_penalty: float | None = key(
+        None, "Subtracted for each word outside the LM; tuned on dev", within=WEIGHT, needs=_searches
+    )
     hotwords: list[str] = key([], "Words to favour", needs=_searches)
-    hotword_bonus: float = key(5.0, "How strongly", within=WEIGHT, needs=_searches)
+    hotword_bonus: float = key(5.0, "Added for each of those words", within=WEIGHT, needs=_searches)
     calibration: Any = key(None, "The weights behind word confidences; fitted on dev", incidental=True)
     output: str | None = key(
         None,
@@ -337,10 +369,12 @@ class Config:
     label: str | None = key(None, "A name for these settings in a comparison")
     seed: int = key(1, "Seeds the weights, batches, augmentation and dropout", within=FROM_ZERO)
     run_dir: str | None = key(
-        None, "By default exp/RECIPE/ and a name made of the overrides", incidental=True
+        None, "The run's folder; by default exp/RECIPE/ and a name made of the overrides", incidental=True
     )
     corpus_dir: str = key("corpora", "Where built-in corpora are kept", path=True, incidental=True)
-    stop_after: str = key("report", "The last stage", choices=("check", "train", "report"), incidental=True)
+    stop_after: str = key(
+        "report", "The last stage to run", choices=("check", "train", "report"), incidental=True
+    )
     data: DataConfig = section(DataConfig)
     features: FeatureConfig = section(FeatureConfig)
     tokenizer: TokenizerConfig = section(TokenizerConfig)

@@ -27,7 +27,9 @@ def annotate(kind: str, job: Job, transcript: Transcript, seconds: float, min_sc
         return "".join(_manifest_line(job, each) for each in utterances)
     if not seconds:
         raise UserError(f"{job.audio}: holds no audio to annotate; leave it out")
-    tiers: Tiers = {"utterances": utterances, "words": [word for each in utterances for word in each.words]}
+    side = "" if job.channel is None else f"@channel {job.channel}"  # neither format has a field for it
+    words = [word for each in utterances for word in each.words]
+    tiers: Tiers = {f"utterances{side}": utterances, f"words{side}": words}
     return NOT_XML.sub("\ufffd", _eaf(job, tiers) if kind == "eaf" else _textgrid(tiers, seconds))
 
 

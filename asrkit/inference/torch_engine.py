@@ -43,7 +43,8 @@ class TorchEngine:
         count = max(-(-(frames.shape[1] - left - right) // stride), 0)
         log_probs = torch.zeros(1, 0, model.output.out_features)
         if count:
-            log_probs, layers = model.run(frames, torch.tensor([count], device=self.device), layers)
+            lengths = None if model.config.streams else torch.tensor([count], device=self.device)
+            log_probs, layers = model.run(frames, lengths, layers)
         return log_probs[0].cpu().numpy(), (
             samples[new * self.fbank.shift :],
             frames[:, count * stride :],

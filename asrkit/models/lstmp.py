@@ -8,8 +8,10 @@ from asrkit.config.schema import GATES
 from asrkit.config.sizes import projection_sizes
 from asrkit.errors import UserError
 from asrkit.models.dropout import NO_DROPOUT, Dropout, gate_mask, scaled_mask
-from asrkit.ops.backends import choose_backend, load_recurrence
+from asrkit.ops.backends import choose_backend, load_recurrence, load_short_recurrence
 from asrkit.ops.types import Masks, State, Weights
+
+SHORT = 32  # frames in all, up to which packing the weights costs more than it saves
 
 
 class LSTMP(nn.Module):
@@ -103,7 +105,15 @@ class LSTMP(nn.Module):
         """
         self._check(x, lengths, state)
         batch, frames, _ = x.shape
-        delay, device = self.delay, x.device
+        delay, device, weights = self.delay, x.device, self.weights
+        backend = choose_backend(self.backend, device, weights.bias.dtype, self.recurrent_dim)
+        if (
+            backend == "cpu"
+            and lengths is None
+            and batch * frames <= SHORT
+            and self._is_plain(x, *state or ())
+        ):
+            return load_short_recurrence()(x, weights, self.gate_keep, state, self.decay)
         lengths = torch.full((batch,), frames, device=device) if lengths is None else lengths
         lengths = lengths.to(device, torch.int32, non_blocking=True).clamp(0, frames)
         x = x.transpose(0, 1)
@@ -124,10 +134,7 @@ class LSTMP(nn.Module):
         else:
             initial = State(*(part.transpose(0, 1).flatten(0, 1)[:, None].to(self.bias) for part in state))
 
-        recurrence = load_recurrence(
-            choose_backend(self.backend, device, self.bias.dtype, self.recurrent_dim)
-        )
-        y, final = recurrence(x, folded_lengths, self.weights, masks, initial, self.decay)
+        y, final = load_recurrence(backend)(x, folded_lengths, weights, masks, initial, self.decay)
 
         y = y.reshape(steps * delay, batch, self.directions * self.output_dim)
         y = y if len(y) == frames else y[:frames]
@@ -137,6 +144,15 @@ class LSTMP(nn.Module):
         if self.directions == 2:
             return y.transpose(0, 1), None
         return y.transpose(0, 1), (self._unfold(final.cell, lengths), self._unfold(final.recurrent, lengths))
+
+    def _is_plain(self, *inputs: Tensor) -> bool:
+        """Whether this is float32 inference, forward and without delay, as in a stream."""
+        special = self.training or torch.is_grad_enabled() or torch.is_autocast_enabled("cpu")
+        return (
+            not (special or torch.compiler.is_compiling())
+            and self.directions == self.delay == 1
+            and all(each.dtype == torch.float32 for each in (*inputs, self.gate_keep))
+        )
 
     def _masks(self, frames: int, batch: int) -> Masks:
         rows = (frames, batch, self.directions)

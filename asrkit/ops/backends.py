@@ -35,6 +35,12 @@ def load_recurrence(backend: str) -> Callable[..., tuple[Tensor, State]]:
 
 
 @cache
+def load_short_recurrence() -> Callable[..., tuple[Tensor, tuple[Tensor, Tensor]]]:
+    """The CPU's function for a few frames. Like the others, it is imported only when it is needed."""
+    return import_module("asrkit.ops.cpu.short").recurrence
+
+
+@cache
 def _fused_recurrence(backend: str) -> Callable[..., tuple[Tensor, State]]:
     return partial(fused.recurrence, import_module(f"asrkit.ops.{backend}"))
 

@@ -31,6 +31,12 @@ def choose_device(name: str) -> torch.device:
     return torch.device("cpu") if obstacle else device
 
 
+def best_precision(device: torch.device) -> str:
+    if device.type == "cuda":
+        return "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp32"
+    return "bf16" if torch.cpu._is_avx512_bf16_supported() else "fp32"
+
+
 def _gpu_obstacle(device: torch.device) -> str | None:
     if not torch.backends.cuda.is_built():
         return "this build of torch has no GPU support"

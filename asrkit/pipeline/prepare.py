@@ -21,6 +21,7 @@ from asrkit.data.surroundings import recordings_of
 from asrkit.data.unlabeled import Unlabeled
 from asrkit.files import content_digest
 from asrkit.models.own_layer import source_digest
+from asrkit.ops.devices import best_precision
 from asrkit.pipeline.language_model import lm_digest
 from asrkit.store.model_folder import ModelFolder
 from asrkit.tokenizer import Tokenizer
@@ -52,7 +53,9 @@ def prepare(config: Config, hardware: Hardware) -> Prepared:
     tokenizer = initial_tokenizer(replace(config, tokenizer=units), data.sets["train"].texts)
     checked = check_data(data, partial(frames_needed, config, tokenizer))
 
-    precision = hardware.best_precision() if config.trainer.precision == "auto" else config.trainer.precision
+    precision = (
+        best_precision(hardware.device) if config.trainer.precision == "auto" else config.trainer.precision
+    )
     config = replace(
         config,
         features=replace(config.features, sample_rate=data.sample_rate),

@@ -18,6 +18,7 @@ from asrkit.data.check import check_new_sets
 from asrkit.data.sets import prepare_data, prepare_sets, raise_faults
 from asrkit.errors import UserError
 from asrkit.models.acoustic import AcousticModel
+from asrkit.ngram.model import NgramModel
 from asrkit.pipeline.fit import load_weights, stored_model
 from asrkit.pipeline.prepare import prepare
 from asrkit.pipeline.recognize import Recognition
@@ -25,7 +26,7 @@ from asrkit.pipeline.resume import check_set_names
 from asrkit.pipeline.stages import finish, report
 from asrkit.store.cache_limit import limited_cache
 from asrkit.store.model_folder import ModelFolder
-from asrkit.store.results import Row
+from asrkit.store.results import Row, Search
 from asrkit.store.run_folder import DECODE_LOG, RunFolder
 from asrkit.training.hardware import Hardware, claim_hardware
 
@@ -64,24 +65,7 @@ def decode_again(overrides: Sequence[str]) -> list[Row]:
         recorded, fingerprints = folder.provenance()["data"], {name: sets[name].fingerprint for name in sets}
         check_set_names(recorded, fingerprints)
 
-        saved = folder.search()
-        name = f"{saved.name}_{name_after(changes)}" if changes else saved.name
-        asked = _changed(replace(config, decoder=saved.asked), given).decoder
-        if any(key.startswith("lm.") for key in given) or (saved.tuned.name, asked.name) == (
-            "greedy",
-            "beam",
-        ):
-            replaced = given.keys() & PATH_KEYS or given.get("lm.name") == "none"
-            source = saved.lm or LMConfig() if replaced else recognition.source_of(saved)
-            search, lm = recognition.new_search(
-                name, _changed(replace(config, lm=source), given).lm, asked, own()
-            )
-        else:
-            lm = recognition.lm_of(saved, own)
-            tuned = _changed(replace(config, decoder=saved.tuned), given).decoder
-            search = recognition.named_apart(replace(saved, name=name, asked=asked, tuned=tuned))
-        if saved.name != "beam" and search.same_as(saved):  # the command that saved it is being repeated
-            search = replace(search, name=saved.name)
+        search, lm = _requested_search(recognition, config, given, changes, own)
         if request.save:
             recognition.save(search, lm)
 
@@ -90,6 +74,32 @@ def decode_again(overrides: Sequence[str]) -> list[Row]:
         rows = recognition.score(sets, search, lm, train)
         report(folder, request.report.audio, sets)
         return rows
+
+
+def _requested_search(
+    recognition: Recognition,
+    config: Config,
+    given: dict[str, Any],
+    changes: list[str],
+    own: Callable[[], dict[str, SpeechSet]],
+) -> tuple[Search, NgramModel | None]:
+    """The saved LM and decoder with the `given` keys. A new LM, or a first search, is tuned on dev."""
+    saved = recognition.folder.search()
+    name = f"{saved.name}_{name_after(changes)}" if changes else saved.name
+    asked = _changed(replace(config, decoder=saved.asked), given).decoder
+    if any(key.startswith("lm.") for key in given) or (saved.tuned.name, asked.name) == ("greedy", "beam"):
+        replaced = given.keys() & PATH_KEYS or given.get("lm.name") == "none"
+        source = saved.lm or LMConfig() if replaced else recognition.source_of(saved)
+        search, lm = recognition.new_search(
+            name, _changed(replace(config, lm=source), given).lm, asked, own()
+        )
+    else:
+        lm = recognition.lm_of(saved, own)
+        tuned = _changed(replace(config, decoder=saved.tuned), given).decoder
+        search = recognition.named_apart(replace(saved, name=name, asked=asked, tuned=tuned))
+    if saved.name != "beam" and search.same_as(saved):  # the command that saved it is being repeated
+        search = replace(search, name=saved.name)
+    return search, lm
 
 
 def _located(folder: RunFolder, request: DecodeConfig) -> Config:

@@ -33,11 +33,6 @@ class Hardware:
     rank: int = 0
     ranks: int = 1
 
-    def best_precision(self) -> str:
-        if self.device.type == "cuda":
-            return "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp32"
-        return "bf16" if torch.cpu._is_avx512_bf16_supported() else "fp32"
-
     def describe(self) -> str:
         if self.device.type == "cuda":
             name = torch.cuda.get_device_name(self.device)

@@ -4,6 +4,6 @@ defaults:
   - librispeech_mini_small
   - override /tokenizer: phones
 trainer:
-  epochs: 24
+  epochs: 20
 decoder:
   beam: 300

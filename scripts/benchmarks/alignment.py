@@ -76,7 +76,7 @@ def true_words(
     tokenizer, log_probs: np.ndarray, step: float, spans: list[Span]
 ) -> list[tuple[float, str, int]]:
     """The middle in seconds, the text and the utterance of every spoken word."""
-    words, mark = [], tokenizer.tokens.index(WORD_START)
+    words, mark = [], tokenizer.tokens.index(WORD_START) if WORD_START in tokenizer.tokens else 0
     for number, (start, end, text) in enumerate(spans):
         first, spellings = round(start / step), [tokenizer.encode(word) for word in text.split()]
         middles = word_middles(log_probs[first : round(end / step)], spellings, mark)

@@ -1,4 +1,4 @@
-"""Train on half an hour of Mboshi (Godard et al., 2018), without and with the rest of it as untranscribed audio.
+"""Train on half an hour of Mboshi (Godard et al., 2018), without and with the rest as untranscribed audio.
 
 Further arguments go to asrkit.train.
 """

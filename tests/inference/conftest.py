@@ -52,6 +52,7 @@ def make_model(tmp_path_factory):
         sizes = {"layers": 2, "cell_dim": 12, "output_dim": 6, "channels": 4, "backend": "reference"}
         if tones:
             sizes |= {"layers": 1, "frontend": "splice", "residual": False, "normalization": "global"}
+            sizes["loss"] = "ctc"
         config = ModelConfig(**sizes | settings)
         model = AcousticModel(config, BINS, len(tokenizer.tokens))
         with torch.no_grad():

@@ -89,6 +89,15 @@ def test_training_reads_a_manifest_wherever_it_lies(run, offline_model, talk, tm
             assert recognizer.transcribe(samples).text == each.text
 
 
+@pytest.mark.parametrize("kind", ["eaf", "textgrid"])
+def test_a_draft_of_one_channel_trains_on_that_channel(run, offline_model, talk, tmp_path, kind):
+    talk.with_suffix(".txt").unlink()
+    run("transcribe", offline_model, talk, "--format", kind, "--channel", 1, "--output-dir", talk.parent)
+    utterances = read_sources([talk.parent], [])
+    assert [(each.text, each.channel) for each in utterances] == [("cab ab", 1), ("bac", 1)]
+    assert not any("channel" in each.speaker for each in utterances)
+
+
 def test_utterances_that_score_too_low_are_left_out(run, offline_model, talk):
     options = "--text", "cab ac\nbac", "--format", "manifest"
     assert len(run("align", offline_model, talk, *options)[1].splitlines()) == 2

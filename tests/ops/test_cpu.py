@@ -8,6 +8,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 
+from asrkit import LSTMP
 from asrkit.ops import cpu, fused, reference
 from asrkit.ops.cpu.pooling import PoolRelu
 from asrkit.ops.ctc import ctc_loss
@@ -106,6 +107,24 @@ def test_product_is_exact_on_small_integers_in_any_layout(sizes, dtype):
             assert (out[..., N] == 0.5).all()
 
 
+@pytest.mark.parametrize("sizes", [(1, 1, 1, 1), (7, 5, 3, 2), (33, 70, 35, 35), (128, 256, 128, 64)])
+@pytest.mark.parametrize("rows", [(1, 0), (1, 1), (3, 5), (1, 32)])
+@torch.no_grad()
+def test_a_few_frames_match_reference(sizes, rows, monkeypatch):
+    torch.manual_seed(0)
+    inputs, cells, outputs, fed_back = sizes
+    options = {"output_dim": outputs, "recurrent_dim": fed_back, "decay": 0.9}
+    layer = LSTMP(inputs, cells, **options, backend="reference").eval()
+    for tensor in *layer.parameters(), layer.gate_keep:
+        tensor.add_(torch.randn_like(tensor), alpha=0.1)
+    x = torch.randn(rows[1], rows[0], inputs).transpose(0, 1)
+    state = torch.randn(rows[0], 1, cells), torch.randn(rows[0], 1, fed_back)
+    expected = layer(x), layer(x, state=state)
+    layer.backend = "cpu"
+    monkeypatch.delattr(fused, "_Layer")  # so the general path would fail
+    torch.testing.assert_close((layer(x), layer(x, state=state)), expected, atol=1e-5, rtol=1e-5)
+
+
 def test_same_bits_in_a_second_backward_pass_and_from_several_threads():
     inputs = problem(SHAPES[-1])
     expected = results(recurrence, *inputs)
@@ -168,6 +187,6 @@ def test_pooling_equals_torch_with_ties_and_nan(shape, dtype):
 
 def test_processor_with_narrow_vectors_and_no_bfloat16():
     """Numba's generic target has 4 lanes, like NEON, and takes the branches that AVX-512 leaves out."""
-    command = [sys.executable, "-m", "pytest", "-q", __file__, "-k", "bfloat16_matches"]
+    command = [sys.executable, "-m", "pytest", "-q", __file__, "-k", "bfloat16_matches or few_frames"]
     result = subprocess.run(command, env=os.environ | {"NUMBA_CPU_NAME": "generic"}, capture_output=True)
     assert result.returncode == 0, result.stdout.decode()

@@ -208,9 +208,10 @@ def test_fine_tuning_keeps_the_weights_and_adds_new_letters(command, tiny, tone_
         json.loads((tmp_path / run / "model/tokenizer.json").read_text())["tokens"]
         for run in ("source", "tuned")
     )
-    assert set(new) - set(old) == {"ё"}
+    assert set(new) - set(old) == {"ё", "▁ё"}
     torch.testing.assert_close(tuned["layers.0.input_weight"], source["layers.0.input_weight"])
-    torch.testing.assert_close(tuned["output.weight"][[new.index(t) for t in old]], source["output.weight"])
+    rows_kept = tuned["output.weight"].unflatten(0, (2, -1))[:, [new.index(token) for token in old]]
+    torch.testing.assert_close(rows_kept.flatten(0, 1), source["output.weight"])
     with pytest.raises(SystemExit, match=r"model\.layers=2"):
         command("train", *arguments, "model.layers=2", f"run_dir={tmp_path}/other")
 

@@ -26,6 +26,7 @@ SPEECH = re.compile(
     r"(?<![^_])(transcri|utter|utt|phrase|sentence|ortho?|ort|speech|text|txt|tx|word|default|tier|label)"
 )
 WITH_SPEAKER = [re.compile(r"(?P<kind>.+?)@(?P<speaker>.+)"), re.compile(r"(?P<speaker>.+) - (?P<kind>.+)")]
+CHANNEL = re.compile(r"@channel (\d{1,3})$")
 PAUSES = {"sil", "sp", "<sil>", "<p:>", "<p>", "{sl}", "<eps>", "#", "_"}
 MAX_WORD_SECONDS = 0.7  # the median in a tier of words
 MIN_PAUSE, MAX_JOINED_SECONDS = 0.3, 15.0
@@ -67,6 +68,8 @@ def speech_in(path: Path, tiers: list[Tier], audio: str, reading: Reading) -> li
         kind, speaker = _parts(tier)
         is_generic = SPEECH.search(column_key(kind))
         speaker = speaker or ("" if is_generic and len(chosen) == 1 else tier.name)
+        if side := CHANNEL.search(tier.name):
+            speaker = tier.speaker
         for start, end, text, own, channel in _joined(tier.segments) if _holds_words(tier) else tier.segments:
             if end <= start:
                 reading.warnings["segments without a length are left out"].append(f"{path} at {start:g} s")
@@ -80,7 +83,7 @@ def speech_in(path: Path, tiers: list[Tier], audio: str, reading: Reading) -> li
                         own or speaker,
                         max(start, 0),
                         end=end,
-                        channel=channel,
+                        channel=int(side[1]) if side else channel,
                     )
                 )
             except UserError as error:

@@ -15,6 +15,7 @@ from asrkit.inference.rendering import clock
 from asrkit.inference.teachers.pieces import SHORTEST_SECONDS, cut_pieces
 from asrkit.inference.transcript import TimedWord
 from asrkit.inference.utterances import UNSPACED_STOPS, CutTranscript, TimedUtterance
+from asrkit.ops.devices import best_precision
 
 log = logging.getLogger(__name__)
 
@@ -31,7 +32,8 @@ class WhisperTeacher:
     """Audio comes as blocks of float32 samples at `sample_rate`. Decoding is greedy."""
 
     def __init__(self, model: Any, extractor: Any, tokenizer: Any, language: str | None) -> None:
-        self._model, self._extractor, self._tokenizer = model, extractor, tokenizer
+        self._model = model.bfloat16() if best_precision(model.device) == "bf16" else model
+        self._extractor, self._tokenizer = extractor, tokenizer
         self.sample_rate, settings, config = extractor.sampling_rate, model.generation_config, model.config
         if not hasattr(settings, "no_timestamps_token_id"):
             raise UserError(
@@ -90,10 +92,11 @@ class WhisperTeacher:
         model, settings = self._model, self._model.generation_config
         inputs = self._extractor(
             samples, sampling_rate=self.sample_rate, return_tensors="pt", return_attention_mask=True
-        ).to(model.device)
+        ).to(model.device, model.dtype)
+        model.set_attn_implementation("sdpa")  # generate goes back to plain attention, for the word times
         encoded = model.get_encoder()(inputs.input_features)
         first = torch.tensor([[settings.decoder_start_token_id]], device=model.device)
-        opening = model(encoder_outputs=encoded, decoder_input_ids=first).logits[0, 0].softmax(-1)
+        opening = model(encoder_outputs=encoded, decoder_input_ids=first).logits[0, 0].float().softmax(-1)
         most = int(TOKENS_PER_SECOND * len(samples) / self.sample_rate) + SPARE_TOKENS
         result = model.generate(
             encoder_outputs=encoded,

@@ -88,8 +88,8 @@ def _share(task: int, tasks: int, batch: int, directions: int) -> tuple[int, int
 
 
 # fmt: off
-@kernel
-def _forward(
+@inline
+def forward_task(
     task: int, gates: View, cells: View, hidden: View, fed: View, lengths: View,
     gate_mask: View, recurrent_mask: View, decay: float,
     cell: View, recurrent: View, narrow: View, wide: View, result: View,
@@ -165,6 +165,9 @@ def _forward(
     for b in range(start, stop):
         scale(at(last_cell, b, g), at(cell, task, b - start), 1.0, C)
         scale(at(last_recurrent, b, g), at(recurrent, task, b - start), 1.0, R)
+
+
+_forward = kernel(forward_task.py_func)
 
 
 @inline

@@ -6,7 +6,7 @@ from numba import types
 from numba.core import cgutils
 from torch import Tensor
 
-from asrkit.ops.cpu.simd import FLOAT, LANES, at, load, per_word, prefetch, primitive, store
+from asrkit.ops.cpu.simd import FLOAT, LANES, add_pairs, at, load, per_word, prefetch, primitive, splat, store
 from asrkit.ops.cpu.threads import View, inline, kernel
 from asrkit.ops.cpu.tile import HEIGHT, WIDTH, copy_words, tile, transpose_words
 
@@ -46,7 +46,16 @@ def product(a: Tensor, b: Tensor, out: Tensor) -> None:
 def multiply(
     a: View, task: int, rows: int, packed: View, g: int, depth: int, columns: int, out: View
 ) -> None:
-    """out[task, :rows] = a[task, :rows] @ packed[g], for scratch buffers padded to whole vectors."""
+    """out[task, :rows] = a[task, :rows] @ packed[g], for scratch buffers padded to whole vectors.
+
+    For a few rows, packing does not pay. Then `packed` may be plain weights (G, N, K), and nothing is padded.
+    """
+    if len(packed.shape) == 3:
+        for j in range(0, columns, 4):
+            for row in range(rows):
+                sums = _four_dots(at(a, task, row), at(packed, g, j), packed.strides[1], depth, columns - j)
+                store(at(out, task, row, j), sums, min(columns - j, 4))
+        return
     pair, tiles = per_word(a.data), (rows + HEIGHT - 1) // HEIGHT
     words = (depth + pair - 1) // pair
     for j in range(0, columns, WIDTH):
@@ -56,6 +65,21 @@ def multiply(
             target = at(out, task, row, j)
             tile(at(a, task, row), a.strides[1], pair, panel, words, height, width, target, out.strides[1])
             row += height
+
+
+@inline
+def _four_dots(vector: Any, first: Any, stride: int, depth: int, count: int) -> Any:
+    """The products of a vector with four rows, in the first lanes. The last of `count` rows is repeated."""
+    second, third, fourth = min(1, count - 1) * stride, min(2, count - 1) * stride, min(3, count - 1) * stride
+    a = b = c = d = splat(0.0)
+    for k in range(0, depth, LANES):
+        x, w, n = load(vector + k, depth - k), first + k, depth - k
+        a, b = a + x * load(w, n), b + x * load(w + second, n)
+        c, d = c + x * load(w + third, n), d + x * load(w + fourth, n)
+    sums = add_pairs(add_pairs(a, b), add_pairs(c, d))
+    for _ in range(LANES // 8):
+        sums = add_pairs(sums, sums)
+    return sums
 
 
 @kernel

@@ -83,6 +83,12 @@ def splat(b: Any, value: Any) -> Any:
     return repeat(b, (b.sitofp if isinstance(value.type, ir.IntType) else b.fptrunc)(value, FLOAT))
 
 
+@primitive(VECTOR)
+def add_pairs(b: Any, first: Any, second: Any) -> Any:
+    """The sums of neighbouring lanes: those of `first`, then those of `second`."""
+    return b.fadd(*(shuffle(b, first, second, list(range(start, 2 * LANES, 2))) for start in (0, 1)))
+
+
 def _arithmetic(function: Any, instruction: str) -> None:
     def lower(context: Any, b: Any, signature: Any, operands: Any) -> Any:
         return getattr(b, instruction)(*(splat(b, operand) for operand in operands), flags=["contract"])
