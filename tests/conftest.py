@@ -91,7 +91,7 @@ def command(monkeypatch):
 @pytest.fixture(scope="session")
 def learning(tiny):
     """The overrides of a run that learns the tones, and has an LM."""
-    return [*tiny, "decoder=beam", "trainer.epochs=25"]
+    return [*tiny, "decoder=beam", "trainer.epochs=40"]
 
 
 @pytest.fixture(scope="session")

@@ -20,12 +20,22 @@ from asrkit.tokenizer import WORD_START, Tokenizer
 
 TRACE_FRAMES = 256  # the trace starts with room for this many frames of a wholly new beam
 LOWEST_LOG_PROB = -1000
+WIDTHS = {"ctc": 9.0, "crf": 5.5}  # the CRF's scores lie closer together
+IMPLAUSIBLE = -7.5  # a token that plain CTC finds less likely loses the difference from the CRF's score
 NO_LM = NgramModel(list(MARKERS), [len(MARKERS)], np.zeros(4, GRAM), np.zeros(2, CONTEXT))
 
 
-def beam_width(size: int, lm_weight: float) -> float:
+def beam_width(size: int, lm_weight: float, output: str = "ctc") -> float:
     """How far below the best score a prefix may lie. A heavy language model spreads the scores further."""
-    return min((9 + math.log(size)) * max(lm_weight, 1), search.MAX_WIDTH)
+    return min((WIDTHS[output] + math.log(size)) * max(lm_weight, 1), search.MAX_WIDTH)
+
+
+def searched_scores(outputs: np.ndarray, tokens: int, output: str) -> np.ndarray:
+    """A new array (T, V) from a model's outputs. Plain CTC spares the CRF's search its hopeless tokens."""
+    scores = outputs[:, :tokens]
+    if output == "crf" and outputs.shape[1] > tokens:
+        scores = outputs[:, tokens:] + np.minimum(scores - IMPLAUSIBLE, 0)
+    return np.fmax(scores, LOWEST_LOG_PROB, dtype=np.float32, order="C")
 
 
 class SearchSpace:
@@ -73,9 +83,7 @@ class BeamStream:
         calibration: Sequence[float] = DEFAULT_CALIBRATION["beam"],
         output: str = "ctc",
     ) -> None:
-        tokens = len(space.tokenizer.tokens)
-        self._columns = slice(-tokens, None) if output == "crf" else slice(tokens)
-        self._silence = SilenceTest(space.tokenizer)
+        self._output, self._silence = output, SilenceTest(space.tokenizer)
         self._space, self._weights, self._calibration = space, weights, calibration
         self._beam = search.Beam(
             prefixes=np.zeros(size, search.PREFIX),
@@ -83,7 +91,7 @@ class BeamStream:
             buckets=np.empty(4 << size.bit_length(), np.int32),
             bins=np.empty(search.BINS, np.int32),
             trace=np.zeros(TRACE_FRAMES * size, search.TRACE),
-            width=beam_width(size, weights.lm_weight),
+            width=beam_width(size, weights.lm_weight, output),
             nbest=nbest,
         )
         empty = self._beam.prefixes[0]
@@ -102,7 +110,7 @@ class BeamStream:
             raise ValueError(f"expected one column for each token, got the shape {log_probs.shape}")
         if log_probs.shape[1] > tokens:
             self._silence.accept(log_probs[:, :tokens])
-        log_probs = np.fmax(log_probs[:, self._columns], LOWEST_LOG_PROB, dtype=np.float32, order="C")
+        log_probs = searched_scores(log_probs, tokens, self._output)
         log_probs[:, 0] -= self._weights.blank_penalty
         ranked = np.argsort(-log_probs, axis=1)
         first = self._frame
@@ -192,11 +200,11 @@ class BeamStream:
         parents = trace["parent"][indices[1:]]
         fork = parents[parents != indices[:-1]].min(initial=tips.min())
         word_starts = indices[(indices > 0) & (indices <= fork) & (trace["text"][indices] != NO_WORD)]
-        if len(word_starts):
-            cut = trace[word_starts[-1]]
+        if len(word_starts) > 1:  # the last shared word stays, as a later contest may lower its margin
+            cut = trace[word_starts[-2]]
             trace["end"][cut["parent"]] = min(trace["end"][cut["parent"]], cut["start"])
             self._settled, self._settled_context = self._words(trace, int(cut["parent"]), cut["text"])
-            cut["text"], alive[1 : word_starts[-1]] = NO_WORD, False
+            cut["text"], alive[1 : word_starts[-2]] = NO_WORD, False
         numbers = np.cumsum(alive) - 1
         kept = trace[: self._traced][alive]
         kept["parent"], tips[:] = numbers[kept["parent"]], numbers[tips]

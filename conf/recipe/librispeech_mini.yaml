@@ -8,4 +8,4 @@ trainer:
 lm:
   text: gutenberg
 decoder:
-  beam: 500
+  beam: 300

@@ -4,6 +4,6 @@ defaults:
   - librispeech_mini_small
   - override /tokenizer: phones
 trainer:
-  epochs: 20
+  epochs: 24
 decoder:
   beam: 300

@@ -14,7 +14,7 @@ from asrkit import Recognizer
 from asrkit.audio.reading import read_audio
 from asrkit.config import DecoderConfig
 from asrkit.data.corpora import load_corpus
-from asrkit.decoding.beam import beam_width
+from asrkit.decoding.beam import beam_width, searched_scores
 from asrkit.decoding.decoder import Decoder
 from asrkit.decoding.greedy import best_path
 from asrkit.ngram.arpa import write_arpa
@@ -23,7 +23,7 @@ from asrkit.scoring.edits import error_rates
 from asrkit.text.normalizer import normalize
 from asrkit.tokenizer import WORD_START, Tokenizer
 
-OUR_BEAMS = 5, 10, 15, 20, 30, 50, 100, 500
+OUR_BEAMS = 10, 20, 50, 100, 300, 1000
 PEER_BEAMS = 50, 500
 
 Search = Callable[[int, Sequence[np.ndarray]], list[str]]
@@ -50,15 +50,14 @@ def flashlight(tokenizer: Tokenizer, lm: NgramModel, config: DecoderConfig) -> S
                 [*tokens[1:], separator] if separated else tokens, number, model.score(start, number)[1]
             )
     trie.smear(peer.SmearingMode.MAX)
-    tokens = len(tokenizer.tokens)
-    searched = slice(-tokens, None) if config.output == "crf" else slice(tokens)
+    tokens, output = len(tokenizer.tokens), config.output or "ctc"
     last_frame = np.where(np.arange(len(tokenizer.tokens)) == separator, 0, -100)
 
     def search(beam: int, log_probs: Sequence[np.ndarray]) -> list[str]:
         options = peer.LexiconDecoderOptions(
             beam_size=beam,
             beam_size_token=len(tokenizer.tokens),
-            beam_threshold=beam_width(beam, config.lm_weight or 0),
+            beam_threshold=beam_width(beam, config.lm_weight or 0, output),
             lm_weight=(config.lm_weight or 0) * math.log(10),
             word_score=config.word_bonus,
             unk_score=-math.inf,
@@ -69,7 +68,7 @@ def flashlight(tokenizer: Tokenizer, lm: NgramModel, config: DecoderConfig) -> S
         decoder = peer.LexiconDecoder(options, trie, model, separator, 0, 0, [], False)
         texts = []
         for frames in log_probs:
-            emissions = np.vstack([frames[:, searched], last_frame]).astype(np.float32)
+            emissions = np.vstack([searched_scores(frames, tokens, output), last_frame]).astype(np.float32)
             emissions[:, 0] -= config.blank_penalty
             best = decoder.decode(emissions.ctypes.data, *emissions.shape)[0]
             texts.append(" ".join(lm.words[word] for word in best.words if word >= 0))

@@ -26,15 +26,15 @@ def weights(run_dir):
 
 def test_a_run_learns_and_decodes_again(command, tiny, tone_corpus, tmp_path):
     run_dir = tmp_path / "é [run]=1"
-    command("train", *tiny, "decoder=beam", "trainer.epochs=25", "dropout=combined", f"run_dir={run_dir}")
+    command("train", *tiny, "decoder=beam", "trainer.epochs=50", "dropout=combined", f"run_dir={run_dir}")
     first = rows(run_dir)
     assert list(first) == [(name, decoder) for name in ("dev", "test") for decoder in ("greedy", "beam")]
     assert first["test", "beam"]["wer"] < 10
     expected = {"config.yaml", "train.log", "tensorboard", "checkpoints", "model", "decode", "report.html"}
     assert expected <= {path.name for path in run_dir.iterdir()}
     history = [json.loads(line) for line in (run_dir / "metrics.jsonl").read_text().splitlines()]
-    assert [row["epoch"] for row in history] == list(range(1, 26))
-    assert history[22]["dropout"] == pytest.approx({"gates": 0.016, "output": 0.016})
+    assert [row["epoch"] for row in history] == list(range(1, 51))
+    assert history[45]["dropout"] == pytest.approx({"gates": 0.016, "output": 0.016})
 
     command("decode", f"run_dir={run_dir}")
     assert rows(run_dir) == first
