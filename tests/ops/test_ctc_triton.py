@@ -33,4 +33,6 @@ def test_triton_ctc_equals_torchs():
 
 
 if __name__ == "__main__":
+    import interpreter  # noqa: F401
+
     compare_with_torch("cpu")

@@ -192,6 +192,8 @@ def test_triton_repeats_bit_for_bit_and_indexes_past_two_to_the_31():
 
 
 if __name__ == "__main__":
+    import interpreter  # noqa: F401
+
     # With NumPy 2.4, the interpreter of Triton 3.6 cannot turn the bounds of a loop into integers.
     cuda.kernels.range = lambda *bounds: range(*(bound.handle.data.item() for bound in bounds))
     print(json.dumps({name: errors(case) for name, case in SMALL.items()}))

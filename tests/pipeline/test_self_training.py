@@ -33,7 +33,7 @@ def raw(tone_corpus, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def overrides(learning, raw):
-    return [*learning, f"data.unlabeled={raw[0]}", "data.rounds=2"]
+    return [*learning, "augment.edges=0.5", f"data.unlabeled={raw[0]}", "data.rounds=2"]
 
 
 @pytest.fixture(scope="module")
