@@ -98,7 +98,8 @@ def run_line(line, command, cleanup):
         cleanup.callback(server.terminate)
         return server.stdout.readline().split()[-1]
     if name == "train":
-        words[1:1] = SMALL + ["data.train=train.csv"] * ("recipe=demo" in words) + ["data.rounds=1"]
+        first = next(index for index, word in enumerate(words) if "=" in word)
+        words[first:first] = SMALL + ["data.train=train.csv"] * ("recipe=demo" in words) + ["data.rounds=1"]
     if name == "export":
         shutil.rmtree(words[1])
     for draft in Path("recordings").glob("*.eaf"):  # the page tells its reader to delete them

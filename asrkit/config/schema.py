@@ -348,6 +348,12 @@ class DecoderConfig:
         choices=("crf", "ctc"),
         needs=_searches,
     )
+    silence_margin: float | None = key(
+        None,
+        "Words that beat silence by less than this are dropped; fitted on dev",
+        within=WEIGHT,
+        needs=_searches,
+    )
 
 
 DECODER_WEIGHTS = ("lm_weight", "word_bonus", "blank_penalty", "oov_penalty")

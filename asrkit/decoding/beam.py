@@ -82,8 +82,10 @@ class BeamStream:
         nbest: int,
         calibration: Sequence[float] = DEFAULT_CALIBRATION["beam"],
         output: str = "ctc",
+        silence_margin: float | None = None,
     ) -> None:
-        self._output, self._silence = output, SilenceTest(space.tokenizer)
+        self._output = output
+        self._silence = None if silence_margin is None else SilenceTest(space.tokenizer, silence_margin)
         self._space, self._weights, self._calibration = space, weights, calibration
         self._beam = search.Beam(
             prefixes=np.zeros(size, search.PREFIX),
@@ -108,7 +110,7 @@ class BeamStream:
         tokens = len(self._space.tokenizer.tokens)
         if log_probs.shape[1:] not in ((tokens,), (2 * tokens,)):
             raise ValueError(f"expected one column for each token, got the shape {log_probs.shape}")
-        if log_probs.shape[1] > tokens:
+        if self._silence:
             self._silence.accept(log_probs[:, :tokens])
         log_probs = searched_scores(log_probs, tokens, self._output)
         log_probs[:, 0] -= self._weights.blank_penalty
@@ -136,7 +138,7 @@ class BeamStream:
 
     def nbest(self) -> list[Hypothesis]:
         found = self.endings() or [self.partial()]
-        if self._silence.beats(found[0].text):
+        if self._silence and self._silence.beats(found[0].text):
             return [Hypothesis((), found[0].score)]
         return found
 

@@ -75,5 +75,5 @@ class Decoder:
         weights = Weights(*(float(getattr(self.config, name)) for name in Weights._fields))
         if not self.config.hotwords:
             weights = weights._replace(hotword_bonus=0.0)  # the search allows for it when it prunes
-        output = self.config.output or "ctc"
-        return BeamStream(self._space, weights, self.config.beam, max(nbest, 1), calibration, output)
+        output, margin = self.config.output or "ctc", self.config.silence_margin
+        return BeamStream(self._space, weights, self.config.beam, max(nbest, 1), calibration, output, margin)

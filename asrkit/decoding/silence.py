@@ -1,8 +1,10 @@
 """No words from no speech.
 
-A CRF's scores hardly favour the blank, so on a cough or a bell the search finds whatever the LM likes. The
-plain CTC output does know silence, and a transcript must fit it better than no words at all do.
+On a cough or a bell, a model spreads a little probability over many tokens, and the search makes words of it.
+Under plain CTC, real words are far likelier than no words at all, and these are not.
 """
+
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -14,8 +16,8 @@ MOST_FRAMES = 4000  # two minutes; a longer stream has its say
 
 
 class SilenceTest:
-    def __init__(self, tokenizer: Tokenizer) -> None:
-        self._tokenizer, self._silence, self._count = tokenizer, 0.0, 0
+    def __init__(self, tokenizer: Tokenizer, margin: float) -> None:
+        self._tokenizer, self._margin, self._silence, self._count = tokenizer, margin, 0.0, 0
         self._frames: list[np.ndarray] = []
 
     def accept(self, log_probs: np.ndarray) -> None:
@@ -23,16 +25,29 @@ class SilenceTest:
         self._silence += log_probs[:, 0].sum(dtype=float)
         self._count += len(log_probs)
         if self._silence > SURELY_SPEECH and self._count <= MOST_FRAMES:
-            self._frames.append(log_probs.astype(np.float32, order="C"))
+            self._frames.append(log_probs.copy())
         else:
             self._frames.clear()
 
     def beats(self, text: str) -> bool:
-        """Whether silence is likelier than this text."""
-        if not (text and self._frames):
+        """Whether this text's lead over silence is less than the margin."""
+        if not (self._frames and (labels := self._tokenizer.encode(text))):
             return False
-        labels = np.array(self._tokenizer.encode(text), np.int64)
-        return self._silence > log_likelihood(np.concatenate(self._frames), labels)
+        return lead(np.concatenate(self._frames), labels) < self._margin
+
+
+def fit_margin(tokenizer: Tokenizer, log_probs: Sequence[np.ndarray], heard: Sequence[str]) -> float:
+    """A margin well below the lead of what was `heard` in real speech, however sure or weak the model is."""
+    pairs = zip(log_probs, map(tokenizer.encode, heard), strict=True)
+    leads = [max(lead(frames, labels), 0) for frames, labels in pairs if labels]
+    weakest, usual = np.percentile(leads or [0], [2, 50])
+    return round(float(min(weakest / 2, usual / 5)), 2)
+
+
+def lead(log_probs: np.ndarray, labels: list[int]) -> float:
+    """By how much the labels are likelier than blanks alone: a natural logarithm, for each label."""
+    frames = np.ascontiguousarray(log_probs, np.float32)
+    return (log_likelihood(frames, np.array(labels, np.int64)) - frames[:, 0].sum(dtype=float)) / len(labels)
 
 
 @compiled

@@ -13,6 +13,7 @@ from asrkit.config.schema import DECODER_WEIGHTS
 from asrkit.decoding.confidence import default_calibration, features, fit_calibration
 from asrkit.decoding.decoder import Decoder
 from asrkit.decoding.greedy import greedy_reference
+from asrkit.decoding.silence import fit_margin
 from asrkit.ngram.model import NgramModel
 from asrkit.scoring.calibration import right_words
 from asrkit.scoring.edits import count_errors, is_unspaced
@@ -103,10 +104,15 @@ def calibrate(
     references: Sequence[str],
     threads: int = 1,
 ) -> DecoderConfig:
-    """Fit the word confidences of this decoder, and of greedy decoding, to these (T, V) arrays."""
-    fitted = {}
+    """Fit the word confidences of this decoder, and of greedy decoding, to these (T, V) arrays.
+
+    The search's margin over silence is fitted too, unless it is given.
+    """
+    fitted, margin = {}, config.silence_margin
     for name in dict.fromkeys([config.name, "greedy"]):
         found = Decoder(tokenizer, lm, replace(config, name=name)).decode(log_probs, threads=threads)
+        if name == "beam" and margin is None:
+            margin = fit_margin(tokenizer, log_probs, [best.text for [best] in found])
         said = [greedy_reference(tokenizer, text) for text in references] if name == "greedy" else references
         if pairs := [(text, best.words) for text, [best] in zip(said, found, strict=True) if best.words]:
             right = np.concatenate(
@@ -114,7 +120,7 @@ def calibrate(
             )
             seen = np.concatenate([features(words) for _, words in pairs])
             fitted[name] = fit_calibration(seen, right, default_calibration(replace(config, name=name)))
-    return replace(config, calibration=fitted | (config.calibration or {}))
+    return replace(config, silence_margin=margin, calibration=fitted | (config.calibration or {}))
 
 
 def _descend(cost: Callable[[Point], float], best: Point, moves: list[np.ndarray], trials: int) -> Point:

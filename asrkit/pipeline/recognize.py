@@ -57,7 +57,7 @@ class Recognition:
         held_out = [found[index] for index in range(len(sample))], sample.texts, torch.get_num_threads()
         tuned = calibrate(self.tokenizer, lm, tune(self.tokenizer, lm, asked, *held_out), *held_out)
         if asked.name == "beam":
-            chosen = {key: getattr(tuned, key) for key in ("output", *DECODER_WEIGHTS)}
+            chosen = {key: getattr(tuned, key) for key in ("output", *DECODER_WEIGHTS, "silence_margin")}
             log.info("Tuned on dev: %s", ", ".join(f"{k} {v}" for k, v in chosen.items() if v is not None))
         search = Search(name, source, lm_digest(source), asked, tuned, lm.description if lm else None)
         return self.named_apart(search), lm

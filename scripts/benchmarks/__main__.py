@@ -5,6 +5,8 @@ import shlex
 import subprocess
 import sys
 
+PEERS = "pocketsphinx", "hf:openai/whisper-tiny", "hf:facebook/wav2vec2-base-960h"
+
 
 def main() -> None:
     parser = argparse.ArgumentParser("make bench", description=__doc__)
@@ -27,6 +29,7 @@ def main() -> None:
         "inference": [args.run, args.streaming_run, corpus],
         "long_audio": [corpus, args.run, args.streaming_run],
         "alignment": [args.run, corpus],
+        "peers": [args.run, *PEERS, corpus and f"--corpus-dir={corpus}"],
         "server": [args.streaming_run],
         "scale": [corpus, "augment=light"],
     }

@@ -32,6 +32,7 @@ optim.clip=0.01 trainer.accumulate=2 trainer.average=1 trainer.precision=bf16 fe
 SEARCH = """
 decoder.beam=3 decoder.lm_weight=1.23 decoder.word_bonus=1.23 decoder.blank_penalty=1.23
 decoder.oov_penalty=1.23
+decoder.silence_margin=0.5
 decoder.hotword_bonus=1.23
 """
 
