@@ -29,6 +29,7 @@ STAND_INS = {
     r"recipe=(an4|librispeech\w*)": "recipe=demo",
     r"hf:\S+(.*) --language en": r"exp/demo/default\1",
     r"\b(MODEL|their-model)\b": "exp/demo/default",
+    '--text "turn it off"': "--text 'turn it off' --verbatim",
     "seed=1,2,3": "seed=1,2",
     "python -m asrkit.": "asrkit ",
 }

@@ -71,7 +71,7 @@ class FFmpeg:
 
         try:
             window = _Window(file, part)
-            self._container = av.open(window, "r", container_options=FFMPEG_OPTIONS, metadata_errors="ignore")
+            self._container = av.open(window, "r", container_options=FFMPEG_OPTIONS)
         except av.FFmpegError:
             raise Undecodable("damaged, or not a kind of audio that is read") from None
         tracks = [track for track in self._container.streams.audio if track.codec_context]

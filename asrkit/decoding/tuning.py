@@ -13,7 +13,6 @@ from asrkit.config.schema import DECODER_WEIGHTS
 from asrkit.decoding.confidence import default_calibration, features, fit_calibration
 from asrkit.decoding.decoder import Decoder
 from asrkit.decoding.greedy import greedy_reference
-from asrkit.decoding.silence import fit_margin
 from asrkit.ngram.model import NgramModel
 from asrkit.scoring.calibration import right_words
 from asrkit.scoring.edits import count_errors, is_unspaced
@@ -112,6 +111,8 @@ def calibrate(
     for name in dict.fromkeys([config.name, "greedy"]):
         found = Decoder(tokenizer, lm, replace(config, name=name)).decode(log_probs, threads=threads)
         if name == "beam" and margin is None:
+            from asrkit.decoding.silence import fit_margin  # greedy decoding does without Numba
+
             margin = fit_margin(tokenizer, log_probs, [best.text for [best] in found])
         said = [greedy_reference(tokenizer, text) for text in references] if name == "greedy" else references
         if pairs := [(text, best.words) for text, [best] in zip(said, found, strict=True) if best.words]:

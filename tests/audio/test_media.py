@@ -225,3 +225,15 @@ def test_a_folder_loses_no_file_in_silence(tmp_path, caplog):
         "no suffix",
     ]
     assert caplog.messages == [f"Passing over what is not audio: {tmp_path}/unknown.xyz"]
+
+
+def test_a_tag_that_is_not_utf8_does_no_harm(tmp_path):
+    with av.open(path := tmp_path / "a.m4a", "w") as container:
+        container.metadata["title"] = "cafXX"
+        frame = av.AudioFrame.from_ndarray(np.zeros((1, 16000), np.float32), "fltp", "mono")
+        frame.sample_rate, stream = 16000, container.add_stream("aac", 16000, layout="mono")
+        container.mux([*stream.encode(frame), *stream.encode(None)])
+    expected, content = read_audio(path, 16000), path.read_bytes()
+    assert b"cafXX" in content
+    path.write_bytes(content.replace(b"cafXX", "cafés".encode("latin-1")))
+    np.testing.assert_array_equal(read_audio(path, 16000), expected)

@@ -65,7 +65,7 @@ def test_no_word_is_lost_or_doubled_at_a_join(model, speak, pauses):
 
 
 def test_steady_noise_has_no_words_even_when_normalisation_lifts_it(make_model):
-    recognizer = Recognizer.load(make_model(backend="auto"), greedy=True)
+    recognizer = Recognizer.load(make_model(backend="auto", loss="ctc"), greedy=True)
     hiss = np.random.default_rng(0).normal(0, 0.001, 40 * 16000)
     assert recognizer.transcribe(hiss[:9000]).text  # too short to tell, so the model has its say
     assert recognizer.transcribe(hiss[:48000]).text == recognizer.transcribe(hiss).text == ""
