@@ -18,7 +18,7 @@ FFMPEG_FORMATS = (
     "aac,ac3,amr,ape,asf,avi,caf,dss,dts,eac3,flac,flv,loas,matroska,mov,mp3,mpc,mpc8,mpeg,mpegts,mxf,ogg,"
     "rm,shn,tta,voc,wav,wv"
 )
-FFMPEG_OPTIONS = {"format_whitelist": FFMPEG_FORMATS, "protocol_whitelist": "none", "ignore_length": "1"}
+FFMPEG_OPTIONS = {"format_whitelist": FFMPEG_FORMATS, "protocol_whitelist": "none"}
 MIN_GAP, MAX_GAPS = 0.1, 3600.0  # seconds of a jump in the timestamps that becomes silence, and of them all
 MAX_DAMAGED_PACKETS, MAX_DAMAGED_SHARE = 20, 0.05  # joins and tags inside an MP3 file look like damage
 MP3_BIT_RATES = (  # in kbit/s, of MPEG-2 and of MPEG-1
@@ -69,9 +69,10 @@ class FFmpeg:
     def __init__(self, file: BinaryIO, part: Part) -> None:
         import av
 
+        file.seek(part.start + 8)
+        for_wav = {"ignore_length": "1"} if file.read(4) == b"WAVE" else {}  # its header may be wrong
         try:
-            window = _Window(file, part)
-            self._container = av.open(window, "r", container_options=FFMPEG_OPTIONS)
+            self._container = av.open(_Window(file, part), "r", container_options=FFMPEG_OPTIONS | for_wav)
         except av.FFmpegError:
             raise Undecodable("damaged, or not a kind of audio that is read") from None
         tracks = [track for track in self._container.streams.audio if track.codec_context]
