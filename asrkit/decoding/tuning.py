@@ -15,7 +15,7 @@ from asrkit.decoding.decoder import Decoder
 from asrkit.decoding.greedy import greedy_reference
 from asrkit.ngram.model import NgramModel
 from asrkit.scoring.calibration import right_words
-from asrkit.scoring.edits import count_errors, is_unspaced
+from asrkit.scoring.edits import count_errors, error_rates, is_unspaced
 from asrkit.tokenizer import Tokenizer
 
 MAX_FRAMES = 30_000  # 15 minutes at 30 ms
@@ -27,6 +27,8 @@ STEPS = dict(zip(DECODER_WEIGHTS, (0.2, 1.0, 1.0, 4.0), strict=True))
 VALLEY = {"lm_weight": 1, "word_bonus": 0.5, "blank_penalty": 0.5}
 EXCHANGE = {"word_bonus": -1, "blank_penalty": 1}
 CHARACTER_ERROR = 0.05  # in word errors; it settles ties
+# Above this share of wrong words, leaving words out lowers the WER, so characters count for more.
+WEAK, WEAK_CHARACTER_ERROR = 0.4, 0.4
 ERRORS_PER_STEP = 0.5  # what each step away from the defaults must gain
 
 Point = tuple[float, ...]  # the free weights, in steps from their defaults
@@ -48,7 +50,11 @@ def tune(
         return decoder.config
     chosen = tuning_sample(list(map(len, log_probs)))
     frames, truths = [log_probs[index] for index in chosen], [references[index] for index in chosen]
-    per_word, per_character = (0, 1) if is_unspaced(truths) else (1, CHARACTER_ERROR)
+    first = decoder.with_settings(beam=min(config.beam, NARROW["ctc"][0])).decode(frames, threads=threads)
+    weak = error_rates(truths, [best.text for [best] in first])[0] > 100 * WEAK
+    per_word, per_character = 1, WEAK_CHARACTER_ERROR if weak else CHARACTER_ERROR
+    if is_unspaced(truths):
+        per_word, per_character = 0, 1
     widening = max(MAX_FRAMES / max(sum(map(len, frames)), 1), 1)
 
     def errors(decoder: Decoder, beam: int) -> float:

@@ -29,7 +29,6 @@ from asrkit.training.trainer import Trainer
 
 log = logging.getLogger(__name__)
 
-EPOCH_SHARE = 0.6  # of trainer.epochs, for all later rounds together
 KEPT = (0.6, 0.9)  # the share of the pieces, surest first, that the first and the last round train on
 TRANSCRIBED_SHARE = 0.25  # of a round's speech, about; the transcribed set is repeated to reach it
 MOST_REPEATS = 10
@@ -136,9 +135,8 @@ class SelfTraining:
 
 
 def _later_round(config: Config, number: int) -> Config:
-    """Shorter, with other random draws, and masked to the end: easy inputs would only confirm the labels."""
+    """With other random draws. The later rounds together take as many epochs as the first."""
     assert config.trainer.epochs
-    epochs = math.ceil(EPOCH_SHARE * config.trainer.epochs / config.data.rounds)
+    epochs = max(config.trainer.epochs // config.data.rounds, 1)
     seed = np.random.SeedSequence([config.seed, number]).generate_state(1).item()
-    augment = replace(config.augment, unmasked=0.0)
-    return replace(config, seed=seed, augment=augment, trainer=replace(config.trainer, epochs=epochs))
+    return replace(config, seed=seed, trainer=replace(config.trainer, epochs=epochs))
