@@ -39,8 +39,9 @@ def main() -> None:
         os.environ.setdefault("OMP_NUM_THREADS", "1")  # the cores are shared out between streams
         from asrkit.inference.recognizer import Recognizer
 
+        # A second pass over one client's utterance would hold up the others.
         recognizer = Recognizer.load(
-            args.model, beam=args.beam, grammar=args.grammar, tolerance=args.tolerance
+            args.model, beam=args.beam, one_pass=True, grammar=args.grammar, tolerance=args.tolerance
         )
         asyncio.run(_serve(recognizer, ServerOptions(**{name: getattr(args, name) for name in defaults})))
 

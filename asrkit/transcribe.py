@@ -4,7 +4,8 @@ import argparse
 from pathlib import Path
 
 from asrkit import cli
-from asrkit.inference.options import TEACHER, load_model, parse_with_shared_options
+from asrkit.config.schema import HUB
+from asrkit.inference.options import load_model, parse_with_shared_options
 from asrkit.inference.rendering import ANNOTATIONS, FORMATS
 
 
@@ -17,6 +18,7 @@ def main() -> None:
     add("--stream", action="store_true", help="recognise in chunks of 100 ms; needs model=streaming")
     add("--rate", type=int, default=16000, help="the sample rate of standard input (default: 16000)")
     add("--greedy", action="store_true", help="skip the search and the LM")
+    add("--one-pass", action="store_true", help="skip the second pass, if the model has a neural LM")
     add("--beam", type=int, metavar="N", help="the width of the search")
     add("--hotword", action="append", default=[], metavar="WORD", help="favour a word; may be repeated")
     add("--hotword-bonus", type=float, metavar="X", help="how strongly, as a natural logarithm")
@@ -29,8 +31,8 @@ def main() -> None:
     if args.tolerance != 1 and not args.grammar:
         parser.error("--tolerance needs --grammar")
     searches = args.beam or args.hotword or args.hotword_bonus or args.grammar or args.nbest > 1
-    if args.model.startswith(TEACHER) and (searches or args.stream):
-        parser.error(f"an {TEACHER} model has no --stream, --beam, --hotword, --grammar or --nbest")
+    if args.model.startswith(HUB) and (searches or args.stream):
+        parser.error(f"an {HUB} model has no --stream, --beam, --hotword, --grammar or --nbest")
 
     with cli.command():
         from asrkit.inference.jobs import plan
@@ -45,6 +47,7 @@ def main() -> None:
             args,
             greedy=args.greedy,
             beam=args.beam,
+            one_pass=args.one_pass,
             hotwords=args.hotword,
             hotword_bonus=args.hotword_bonus,
             grammar=args.grammar,

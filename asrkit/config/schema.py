@@ -15,6 +15,7 @@ WEIGHT = "[-100, 100]"
 GRANULARITIES, GATES = ("element", "frame", "sequence"), "ifo"
 DEVICES, BACKENDS = ("auto", "cpu", "cuda"), ("auto", "reference", "cpu", "cuda")
 TARGET, SOURCE = "_target_", "_source_"  # in model.layer: the class, and a checksum of its file
+HUB = "hf:"  # before the name of a Hugging Face model
 PRESET = "The preset's name. Choose a preset as GROUP=NAME; this key only records it"
 
 
@@ -319,6 +320,18 @@ class LMConfig:
     prune: list[int] = key(
         [], "For each order, drop n-grams seen this often or less", within=FROM_ZERO, needs=_is_estimated
     )
+    neural: str | None = key(
+        None,
+        "An LM for a second pass: lstmp, which is trained on the same text, or hf:NAME",
+        before=None,
+        needs=lambda own: own.name != "none",
+    )
+    neural_tokens: int = key(
+        40_000_000,
+        "The most word pieces that lstmp trains on, which also sets its size",
+        within="[1, 1e10]",
+        needs=lambda own: own.name != "none" and own.neural == "lstmp",
+    )
 
 
 def _searches(decoder: "DecoderConfig") -> bool:
@@ -338,6 +351,9 @@ class DecoderConfig:
     )
     oov_penalty: float | None = key(
         None, "Subtracted for each word outside the LM; tuned on dev", within=WEIGHT, needs=_searches
+    )
+    neural_weight: float | None = key(
+        None, "The share of lm_weight that goes to lm.neural; tuned on dev", within=SHARE, needs=_searches
     )
     hotwords: list[str] = key([], "Words to favour", needs=_searches)
     hotword_bonus: float = key(5.0, "Added for each of those words", within=WEIGHT, needs=_searches)

@@ -6,7 +6,7 @@ from itertools import pairwise
 from asrkit.config.identity import own_paths
 from asrkit.config.keys import check_values
 from asrkit.config.schedules import SPELLING, Schedule
-from asrkit.config.schema import GATES, TARGET, Config, LMConfig, ModelConfig
+from asrkit.config.schema import GATES, HUB, TARGET, Config, LMConfig, ModelConfig
 from asrkit.errors import UserError
 from asrkit.text.normalizer import text_rules
 
@@ -29,6 +29,12 @@ def validate_lm(lm: LMConfig) -> None:
     check_values(lm, "lm.")
     if own_paths("lm.text", lm.text) and lm.arpa:  # a recipe's public text gives way
         raise UserError("lm.text and lm.arpa each name a language model; give one")
+    if lm.neural not in (None, "lstmp") and not str(lm.neural).startswith(HUB):
+        raise UserError(
+            f"lm.neural={lm.neural} is unknown; give lstmp, or {HUB}NAME for a Hugging Face model"
+        )
+    if lm.neural == "lstmp" and lm.arpa and lm.name != "none":
+        raise UserError("lm.neural=lstmp learns from text, which lm.arpa lacks; set lm.neural=null")
     if len(lm.prune) > lm.order or any(low > high for low, high in pairwise(lm.prune)):
         raise UserError(
             f"cannot prune by {lm.prune}; give up to {lm.order} counts that never fall, such as 0 0 1"

@@ -12,7 +12,9 @@ from asrkit.decoding.confidence import DEFAULT_CALIBRATION, with_confidences
 from asrkit.decoding.graph import NO_WORD, SPELT_WORD, Graph, Weights, new_graph
 from asrkit.decoding.hotwords import hot_phrases, phrase_tree
 from asrkit.decoding.hypothesis import Emission, Hypothesis, Word, make_word
+from asrkit.decoding.lattice import Lattice, Token
 from asrkit.decoding.prefix_tree import PrefixTree, prefix_tree
+from asrkit.decoding.rescoring import WIDTH, SecondPass
 from asrkit.decoding.silence import SilenceTest
 from asrkit.ngram.backoff import advance
 from asrkit.ngram.model import BEGIN, CONTEXT, GRAM, MARKERS, UNKNOWN, NgramModel
@@ -83,8 +85,9 @@ class BeamStream:
         calibration: Sequence[float] = DEFAULT_CALIBRATION["beam"],
         output: str = "ctc",
         silence_margin: float | None = None,
+        second_pass: SecondPass | None = None,
     ) -> None:
-        self._output = output
+        self._output, self._second_pass, self._nbest = output, second_pass, nbest
         self._silence = None if silence_margin is None else SilenceTest(space.tokenizer, silence_margin)
         self._space, self._weights, self._calibration = space, weights, calibration
         self._beam = search.Beam(
@@ -93,8 +96,9 @@ class BeamStream:
             buckets=np.empty(4 << size.bit_length(), np.int32),
             bins=np.empty(search.BINS, np.int32),
             trace=np.zeros(TRACE_FRAMES * size, search.TRACE),
+            merges=np.zeros(TRACE_FRAMES * size * bool(second_pass), search.MERGE),
             width=beam_width(size, weights.lm_weight, output),
-            nbest=nbest,
+            nbest=1 if second_pass else nbest,
         )
         empty = self._beam.prefixes[0]
         empty["label"], empty["context"] = (
@@ -118,8 +122,8 @@ class BeamStream:
         first = self._frame
         with self._space.graph(self._weights) as graph:
             while (done := self._frame - first) < len(log_probs):
-                if self._traced + len(self._beam.prefixes) > len(self._beam.trace):
-                    self._make_room()
+                if search.needs_room(self._beam, self._traced):
+                    self._grow() if self._second_pass else self._make_room()
                 self._frame, self._size, self._traced = search.search(
                     graph, self._beam, log_probs[done:], ranked[done:], self._frame, self._size, self._traced
                 )
@@ -156,7 +160,26 @@ class BeamStream:
             found.setdefault(hypothesis.text, hypothesis)
             if len(found) == self._beam.nbest:
                 break
+        if self._second_pass and count:
+            return self._rescored(self._second_pass, endings[:count], next(iter(found.values())))
         return list(found.values())
+
+    def _rescored(self, second_pass: SecondPass, endings: np.ndarray, first: Hypothesis) -> list[Hypothesis]:
+        trace, merges = self._beam.trace[: self._traced], self._beam.merges
+        lattice = Lattice(trace, merges[1 : merges[0]["into"] + 1], endings, self._frame, WIDTH)
+        found: dict[str, Hypothesis] = {}
+        for score, tokens in second_pass.best_paths(lattice, self._spell, self._nbest):
+            path = np.array([tokens[0], *((n, *each[1:]) for n, each in enumerate(tokens))], search.TRACE)
+            words = self._words(path, len(tokens) - 1, tokens[-1].text)[0]
+            words = [_with_margin(word, first) for word in words]
+            hypothesis = Hypothesis(with_confidences(words, self._calibration), first.score + score)
+            found.setdefault(hypothesis.text, hypothesis)
+        return list(found.values())
+
+    def _spell(self, text: int, tokens: Sequence[Token | Emission]) -> str:
+        if text >= 0:
+            return self._space.texts[text]
+        return self._space.tokenizer.decode([each.token for each in tokens])
 
     def _hypothesis(self, trace: np.ndarray, prefix: np.void, last_text: int) -> Hypothesis:
         words = self._words(trace, int(prefix["trace"]), last_text)[0]
@@ -178,9 +201,7 @@ class BeamStream:
             if text == NO_WORD or not backwards:
                 continue
             emissions = backwards[::-1]
-            spelt = (
-                self._space.texts[text] if text >= 0 else tokenizer.decode([each.token for each in emissions])
-            )
+            spelt = self._spell(text, emissions)
             known = 0 <= text < len(lm.words)
             in_context, context = advance(lm.grams, lm.contexts, context, text if known else UNKNOWN)
             costs = (-float(lm.grams["log_prob"][text + 1]), -in_context) if known else None
@@ -190,6 +211,13 @@ class BeamStream:
             elif spelt:
                 words.append(word)
         return words, context
+
+    def _grow(self) -> None:
+        """A lattice needs the dead prefixes too."""
+        trace, merges = (
+            np.append(each, np.zeros_like(each)) for each in (self._beam.trace, self._beam.merges)
+        )
+        self._beam = self._beam._replace(trace=trace, merges=merges)
 
     def _make_room(self) -> None:
         """Drop the tokens of dead prefixes from the trace, and the words that all living ones share."""
@@ -214,6 +242,16 @@ class BeamStream:
             self._beam = self._beam._replace(trace=np.zeros(2 * len(trace), search.TRACE))
         self._traced = len(kept)
         self._beam.trace[: len(kept)] = kept
+
+
+def _with_margin(word: Word, first: Hypothesis) -> Word:
+    """The margin that the first pass gave this word. One that it did not choose has none."""
+    same = (
+        old for old in first.words if old.text == word.text and old.start < word.end and word.start < old.end
+    )
+    return replace(
+        word, evidence=word.evidence._replace(margin=next((old.evidence.margin for old in same), 0.0))
+    )
 
 
 def _joined(first: Word, second: Word) -> Word:

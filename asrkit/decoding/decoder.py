@@ -19,21 +19,34 @@ from asrkit.tokenizer import Tokenizer
 
 if TYPE_CHECKING:
     from asrkit.decoding.beam import BeamStream
+    from asrkit.decoding.rescoring import NeuralLM
 
+NEURAL_WEIGHT = 0.5
 DEFAULT_WEIGHTS = {"ctc": (0.7, 0.5, 0.5, 0.0), "crf": (0.8, 0.0, -0.5, 0.0)}
+
+
+def open_weights(config: DecoderConfig, lm: NgramModel | None) -> dict[str, Any]:
+    """The default of each weight that `config` leaves open."""
+    weights = DEFAULT_WEIGHTS[config.output or "ctc"] if lm else [0.0] * len(DECODER_WEIGHTS)
+    pairs = zip(DECODER_WEIGHTS, weights, strict=True)
+    return {name: value for name, value in pairs if getattr(config, name) is None}
 
 
 class Decoder:
     """Any number of threads and streams may share one."""
 
-    def __init__(self, tokenizer: Tokenizer, lm: NgramModel | None, config: DecoderConfig) -> None:
+    def __init__(
+        self,
+        tokenizer: Tokenizer,
+        lm: NgramModel | None,
+        config: DecoderConfig,
+        neural: "NeuralLM | None" = None,
+    ) -> None:
         check_values(config, "decoder.")
         check_calibration(config.calibration)
-        weights = DEFAULT_WEIGHTS[config.output or "ctc"] if lm else [0.0] * len(DECODER_WEIGHTS)
-        defaults: dict[str, Any] = dict(zip(DECODER_WEIGHTS, weights, strict=True))
-        self.config = replace(
-            config, **{name: value for name, value in defaults.items() if getattr(config, name) is None}
-        )
+        self.config, self._neural = replace(config, **open_weights(config, lm)), neural if lm else None
+        if self._neural and config.neural_weight is None:
+            self.config.neural_weight = NEURAL_WEIGHT
         self._tokenizer = tokenizer
         if config.name == "beam":
             from asrkit.decoding.beam import SearchSpace  # greedy decoding does without Numba
@@ -71,9 +84,15 @@ class Decoder:
             return GreedyStream(self._tokenizer, calibration)
         from asrkit.decoding.beam import BeamStream
         from asrkit.decoding.graph import Weights
+        from asrkit.decoding.rescoring import SecondPass
 
         weights = Weights(*(float(getattr(self.config, name)) for name in Weights._fields))
         if not self.config.hotwords:
             weights = weights._replace(hotword_bonus=0.0)  # the search allows for it when it prunes
         output, margin = self.config.output or "ctc", self.config.silence_margin
-        return BeamStream(self._space, weights, self.config.beam, max(nbest, 1), calibration, output, margin)
+        second_pass, share = None, self.config.neural_weight
+        if self._neural and share:
+            second_pass = SecondPass(self._neural, self._space.lm, share * weights.lm_weight)
+        return BeamStream(
+            self._space, weights, self.config.beam, max(nbest, 1), calibration, output, margin, second_pass
+        )

@@ -50,9 +50,8 @@ class Graph(NamedTuple):
     sums: np.ndarray
     spans: np.ndarray  # (contexts, 2): where they are in `sums`; row 0 says how much of that is used
     scattered: np.ndarray  # by entry
-    hit: (
-        np.ndarray
-    )  # (2, words of 64 bits): a bit for each entry, and for each word of those; zero between uses
+    # (2, words of 64 bits): a bit for each entry, and for each word of those; zero between uses.
+    hit: np.ndarray
 
 
 def new_graph(lm: NgramModel, tree: PrefixTree, phrases: np.ndarray, weights: Weights) -> Graph:

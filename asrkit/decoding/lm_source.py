@@ -1,21 +1,18 @@
 """From the `lm` settings to a language model, which is built once and then mapped from the cache."""
 
 import hashlib
-import json
 import logging
 from array import array
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 from filelock import FileLock
 
-from asrkit import files
 from asrkit.config import LMConfig
-from asrkit.config.keys import as_paths
 from asrkit.config.validation import validate_lm
+from asrkit.decoding.lm_text import LMText
 from asrkit.errors import UserError
 from asrkit.ngram.arpa import read_arpa
 from asrkit.ngram.backoff import has_every_ngram
@@ -23,16 +20,15 @@ from asrkit.ngram.corpus import Corpus, commonest, number_words
 from asrkit.ngram.kneser_ney import estimate
 from asrkit.ngram.mixing import best_weight, mix
 from asrkit.ngram.model import BEGIN, END, UNKNOWN, NgramModel
-from asrkit.ngram.sentences import is_spaced, read_sentences, split_unspaced, without_marks
+from asrkit.ngram.sentences import split_unspaced, without_marks
 from asrkit.store.cache_limit import holding_cache
-from asrkit.store.lm_files import load_cached_lm, save_cached_lm
+from asrkit.store.lm_files import cache_entry, load_cached_lm, save_cached_lm
 from asrkit.text.normalizer import normalize
 
 log = logging.getLogger(__name__)
 
 METHOD_VERSION = 2  # part of the cache's key: raise it with any change to what is built
 MIN_COVERAGE = 0.3  # of the running words of the transcripts
-SHORTEST_LEAK = 40  # characters; a shorter sentence may well occur twice by chance
 
 
 def prepare_lm(
@@ -40,35 +36,23 @@ def prepare_lm(
 ) -> NgramModel | None:
     """The model that `config` names, fitted to the spelling of the normalised training `transcripts`.
 
-    `config.text` is mixed with the transcripts, by default in the proportion that suits `dev`. The longer
-    `dev` sentences are left out of both: weights tuned on what a model has learnt by heart trust it too much.
+    `config.text` is mixed with the transcripts, by default in the proportion that suits `dev`.
     """
     if config.name == "none":
         return None
     validate_lm(config)
-    paths = as_paths(config.arpa or (config.transcript_weight != 1 and config.text) or None)
-    sentences = [sentence for sentence in map(without_marks, transcripts) if sentence.strip()]
-    if not paths and not sentences:
-        raise UserError("the training transcripts hold no words for a language model; set lm.text or lm=none")
-    spaced = is_spaced(sentences)
-    split = str if spaced else split_unspaced
-    text = "\n".join(sentences)
-    # Even without a normaliser, a model takes the letter case of transcripts that have only one.
-    recase = str.upper if text.isupper() else str.lower if text.islower() else str
-    has_text = bool(paths) and not config.arpa
-    leaks = {sentence for sentence in dev if has_text and len(sentence) >= SHORTEST_LEAK}
-    mixes = has_text and config.transcript_weight != 0
-    mixed_in = [sentence for sentence in sentences if mixes and sentence not in leaks]
+    text = LMText(config, transcripts, normalizer, dev)
+    paths, mixed_in, split = text.paths, text.mixed_in, text.split
     source = ", ".join(path.name for path in paths) or "the training transcripts"
-    spoken, hashes = Counter(split(text).split()), array("Q")
+    spoken, hashes = Counter(split("\n".join(text.transcripts)).split()), array("Q")
 
     def numbered(lines: Iterable[str]) -> Corpus:
-        return number_words(map(split, _noting((line for line in lines if line not in leaks), hashes)))
+        return number_words(map(split, _noting(lines, hashes)))
 
     def build() -> NgramModel:
         if config.arpa:
-            return read_arpa(paths[0], lambda word: recase(normalize(word, normalizer)))
-        corpus = numbered(map(recase, read_sentences(paths, normalizer)) if paths else sentences)
+            return read_arpa(paths[0], lambda word: text.recase(normalize(word, normalizer)))
+        corpus = numbered(text.sentences())
         if mixed_in:
             if config.transcript_weight is None and corpus.counts.any():
                 _check_coverage(corpus.words, spoken, source, ", or set lm.transcript_weight to mix it in")
@@ -77,23 +61,23 @@ def prepare_lm(
             corpus = corpus.with_words(commonest(corpus.frequencies(config.prune), config.vocabulary))
         return estimate(corpus, config.order, config.prune)
 
-    settings: list = [config.order, list(config.prune), sorted(leaks)]
+    settings: list = [config.order, list(config.prune), sorted(text.leaks)]
     settings += [config.vocabulary] if config.vocabulary else []
     settings += [mixed_in, config.transcript_weight or list(dev)] if mixed_in else []
-    contents = [files.content_digest(path) for path in paths] or text
-    facts = [METHOD_VERSION, contents, None if config.arpa else settings, normalizer, spaced, recase.__name__]
-    key = hashlib.sha256(json.dumps(facts).encode()).hexdigest()[:24]
+    key = text.key(METHOD_VERSION, None if config.arpa else settings)
     with holding_cache():
-        _folder(key).mkdir(parents=True, exist_ok=True)
-        with FileLock(_folder(key) / "lock"):
-            if (cached := load_cached_lm(_folder(key))) is None:
+        cache_entry(key).mkdir(parents=True, exist_ok=True)
+        with FileLock(cache_entry(key) / "lock"):
+            if (cached := load_cached_lm(cache_entry(key))) is None:
                 log.info(f"Building the language model from {source}")
-                cached = save_cached_lm(_folder(key), build(), np.sort(hashes))
+                cached = save_cached_lm(cache_entry(key), build(), np.sort(hashes))
     model = cached.model
     if paths and not mixed_in:
         _check_coverage(model.words, spoken, source, ", or raise lm.vocabulary" * bool(config.vocabulary))
     # The cache goes by content, so of the source it knows only what was mixed in.
-    return replace(model, source=" and ".join(filter(None, [source, model.source])), spaced=spaced, key=key)
+    return replace(
+        model, source=" and ".join(filter(None, [source, model.source])), spaced=text.spaced, key=key
+    )
 
 
 def _mixture(config: LMConfig, text: Corpus, transcripts: Corpus, dev: list[str]) -> NgramModel:
@@ -118,7 +102,7 @@ def count_known_sentences(lm: NgramModel, sentences: Sequence[str]) -> int:
 
     Where that text is unknown, as for an ARPA file, a sentence counts if the model has all of its n-grams.
     """
-    if lm.key and (cached := load_cached_lm(_folder(lm.key))) and len(cached.sentences):
+    if lm.key and (cached := load_cached_lm(cache_entry(lm.key))) and len(cached.sentences):
         asked = np.array(list(map(_hash, sentences)), np.uint64)
         return int((cached.sentences.take(cached.sentences.searchsorted(asked), mode="clip") == asked).sum())
     numbers, split = {word: n for n, word in enumerate(lm.words)}, str if lm.spaced else split_unspaced
@@ -134,7 +118,3 @@ def _noting(sentences: Iterable[str], hashes: array) -> Iterator[str]:
 
 def _hash(sentence: str) -> int:
     return int.from_bytes(hashlib.blake2b(sentence.encode(), digest_size=8).digest())
-
-
-def _folder(key: str) -> Path:
-    return files.cache_dir() / "lm" / key

@@ -41,6 +41,8 @@ TRACE = np.dtype(
     [(name, "i4") for name in ("parent", "token", "text", "start", "end")]
     + [("log_prob", "f4"), ("margin", "f4")]
 )
+# A prefix that gave way to one with the same future, whose last token is `into` of the trace.
+MERGE = np.dtype([("into", "i4"), ("frame", "i4"), ("cost", "f4"), ("last", TRACE)])
 
 
 class Beam(NamedTuple):
@@ -49,6 +51,7 @@ class Beam(NamedTuple):
     buckets: np.ndarray  # a power of two
     bins: np.ndarray
     trace: np.ndarray
+    merges: np.ndarray  # empty unless a lattice is wanted; `into` of row 0 counts the others
     width: float  # how far below the best score a prefix may lie
     nbest: int
 
@@ -57,28 +60,54 @@ class Beam(NamedTuple):
 def search(
     graph: Graph, beam: Beam, log_probs: np.ndarray, ranked: np.ndarray, frame: int, size: int, traced: int
 ) -> tuple[int, int, int]:
-    """Take frames (T, V), whose tokens are `ranked` best first, until they end or the trace is full.
+    """Take frames (T, V), whose tokens are `ranked` best first, until they end or the beam needs room.
 
     The last three arguments, the counts of frames, prefixes and traced tokens, are returned updated.
     """
     for t in range(len(log_probs)):
-        if traced + len(beam.prefixes) > len(beam.trace):
+        if needs_room(beam, traced):
             break
         count = _extend(graph, beam, log_probs[t], ranked[t], size)
-        size = _select(beam, count)
+        merged = beam.merges[0].into if len(beam.merges) else 0
+        size = _select(beam, count, frame, log_probs[t])
         for index in range(size):
             prefix = beam.prefixes[index]
             if prefix.fresh:
-                new = beam.trace[traced]
-                new.parent, new.token, new.text = prefix.trace, prefix.token, prefix.text
-                new.start, new.end, new.log_prob = frame, frame + 1, log_probs[t, prefix.token]
-                new.margin = SURE
+                _begin_token(beam.trace[traced], prefix, frame, log_probs[t])
                 prefix.trace, traced = traced, traced + 1
             elif prefix.token == ranked[t, 0] and beam.trace[prefix.trace].end == frame:
                 held = beam.trace[prefix.trace]
                 held.end, held.log_prob = frame + 1, max(held.log_prob, log_probs[t, prefix.token])
+        for index in range(merged, beam.merges[0].into if len(beam.merges) else 0):
+            merge = beam.merges[index + 1]
+            merge.into = beam.prefixes[merge.into].trace
         frame += 1
     return frame, size, traced
+
+
+@inlined
+def needs_room(beam: Beam, traced: int) -> bool:
+    """Whether the next frame could overfill the trace or the merges."""
+    merges_full = len(beam.merges) > 0 and beam.merges[0].into + len(beam.candidates) >= len(beam.merges)
+    return merges_full or traced + len(beam.prefixes) > len(beam.trace)
+
+
+@inlined
+def _begin_token(new: Any, prefix: Any, frame: int, row: np.ndarray) -> None:
+    new.parent, new.token, new.text = prefix.trace, prefix.token, prefix.text
+    new.start, new.end, new.log_prob, new.margin = frame, frame + 1, row[prefix.token], SURE
+
+
+@inlined
+def _note_merge(beam: Beam, winner: int, loser: Any, frame: int, row: np.ndarray) -> None:
+    """`into` is the winner's place in the beam, until its token is in the trace."""
+    beam.merges[0].into += 1
+    merge = beam.merges[beam.merges[0].into]
+    merge.into, merge.frame, merge.cost = winner, frame, beam.prefixes[winner].total - loser.total
+    if loser.fresh:
+        _begin_token(merge.last, loser, frame, row)
+    else:
+        merge.last = beam.trace[loser.trace]
 
 
 @inlined
@@ -167,7 +196,7 @@ def _extend(graph: Graph, beam: Beam, row: np.ndarray, ranked: np.ndarray, size:
 
 
 @inlined
-def _select(beam: Beam, count: int) -> int:
+def _select(beam: Beam, count: int, frame: int, row: np.ndarray) -> int:
     """Make the best candidates the new prefixes, and count them."""
     candidates, prefixes, bins = beam.candidates, beam.prefixes, beam.bins
     best = IMPOSSIBLE
@@ -199,6 +228,8 @@ def _select(beam: Beam, count: int) -> int:
                     margin = rival.total - new.total + BEHIND * (best - rival.total - rival.ahead)
                     if better == beam.nbest and margin < SURE:
                         note_margin(beam.trace, rival, new, margin)
+                        if len(beam.merges):
+                            _note_merge(beam, other, new, frame, row)
                 other = rival.next
             if better < beam.nbest:
                 new.next, beam.buckets[bucket] = beam.buckets[bucket], size

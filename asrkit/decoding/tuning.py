@@ -4,19 +4,22 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache, partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from asrkit.config import DecoderConfig
 from asrkit.config.schema import DECODER_WEIGHTS
 from asrkit.decoding.confidence import default_calibration, features, fit_calibration
-from asrkit.decoding.decoder import Decoder
+from asrkit.decoding.decoder import NEURAL_WEIGHT, Decoder, open_weights
 from asrkit.decoding.greedy import greedy_reference
 from asrkit.ngram.model import NgramModel
 from asrkit.scoring.calibration import right_words
 from asrkit.scoring.edits import count_errors, error_rates, is_unspaced
 from asrkit.tokenizer import Tokenizer
+
+if TYPE_CHECKING:
+    from asrkit.decoding.rescoring import NeuralLM
 
 MAX_FRAMES = 30_000  # 15 minutes at 30 ms
 # Beams, which hold at MAX_FRAMES and widen for less speech, and trials. A CRF's scores are less decided.
@@ -29,6 +32,7 @@ EXCHANGE = {"word_bonus": -1, "blank_penalty": 1}
 CHARACTER_ERROR = 0.05  # in word errors; it settles ties
 # Above this share of wrong words, leaving words out lowers the WER, so characters count for more.
 WEAK, WEAK_CHARACTER_ERROR = 0.4, 0.4
+NEURAL_WEIGHTS = (NEURAL_WEIGHT, 0.25, 0.0)
 ERRORS_PER_STEP = 0.5  # what each step away from the defaults must gain
 
 Point = tuple[float, ...]  # the free weights, in steps from their defaults
@@ -41,20 +45,19 @@ def tune(
     log_probs: Sequence[np.ndarray],
     references: Sequence[str],
     threads: int = 1,
+    neural: "NeuralLM | None" = None,
 ) -> DecoderConfig:
     """Fill in the settings that are None with those that make the fewest errors on a model's outputs."""
     if config.name == "greedy":
         return config
-    decoder = Decoder(tokenizer, lm, config)
+    decoder = Decoder(tokenizer, lm, config, neural)
     if not any(references):
         return decoder.config
+    share = decoder.config.neural_weight
+    decoder = decoder.with_settings(neural_weight=None)
     chosen = tuning_sample(list(map(len, log_probs)))
     frames, truths = [log_probs[index] for index in chosen], [references[index] for index in chosen]
-    first = decoder.with_settings(beam=min(config.beam, NARROW["ctc"][0])).decode(frames, threads=threads)
-    weak = error_rates(truths, [best.text for [best] in first])[0] > 100 * WEAK
-    per_word, per_character = 1, WEAK_CHARACTER_ERROR if weak else CHARACTER_ERROR
-    if is_unspaced(truths):
-        per_word, per_character = 0, 1
+    per_word, per_character = _error_costs(decoder, frames, truths, threads)
     widening = max(MAX_FRAMES / max(sum(map(len, frames)), 1), 1)
 
     def errors(decoder: Decoder, beam: int) -> float:
@@ -64,15 +67,34 @@ def tune(
 
     # The CRF leaves it to the LM to know words, so where that knows too few, plain CTC does better.
     if lm and not config.output and frames[0].shape[1] > len(tokenizer.tokens):
-        rivals = (Decoder(tokenizer, lm, replace(config, output=output)) for output in ("ctc", "crf"))
+        rivals = (
+            decoder.with_settings(output=output, **open_weights(replace(config, output=output), lm))
+            for output in ("ctc", "crf")
+        )
         decoder = min(rivals, key=partial(errors, beam=NARROW["crf"][0]))
     free = [name for name in STEPS if getattr(config, name) is None and (lm or name != "lm_weight")]
-    return _tune_weights(decoder, free, errors) if free else decoder.config
+    decoder = decoder.with_settings(**_tune_weights(decoder, free, errors)) if free else decoder
+    if share and config.neural_weight is None:
+        share = min(
+            NEURAL_WEIGHTS, key=lambda each: errors(decoder.with_settings(neural_weight=each), config.beam)
+        )
+    return replace(decoder.config, neural_weight=share)
+
+
+def _error_costs(
+    decoder: Decoder, frames: list[np.ndarray], truths: list[str], threads: int
+) -> tuple[float, float]:
+    """What a wrong word and a wrong character count for."""
+    if is_unspaced(truths):
+        return 0, 1
+    first = decoder.with_settings(beam=min(decoder.config.beam, NARROW["ctc"][0])).decode(frames, 1, threads)
+    weak = error_rates(truths, [best.text for [best] in first])[0] > 100 * WEAK
+    return 1, WEAK_CHARACTER_ERROR if weak else CHARACTER_ERROR
 
 
 def _tune_weights(
     decoder: Decoder, free: list[str], errors: Callable[[Decoder, int], float]
-) -> DecoderConfig:
+) -> dict[str, Any]:
     origin = np.array([getattr(decoder.config, name) for name in free])
     steps = np.array([STEPS[name] for name in free])
 
@@ -92,7 +114,7 @@ def _tune_weights(
     best = min(best, tuple(-origin / steps), key=narrow)  # all weights zero
     # A narrow beam loses more paths under a heavy model, and so settles on too light a one.
     best = _descend(wide, best, [valley, valley / 2], WIDE_TRIALS)
-    return replace(decoder.config, **weights(best))
+    return weights(best)
 
 
 def tuning_sample(frames: Sequence[int]) -> np.ndarray:
@@ -108,6 +130,7 @@ def calibrate(
     log_probs: Sequence[np.ndarray],
     references: Sequence[str],
     threads: int = 1,
+    neural: "NeuralLM | None" = None,
 ) -> DecoderConfig:
     """Fit the word confidences of this decoder, and of greedy decoding, to these (T, V) arrays.
 
@@ -115,7 +138,7 @@ def calibrate(
     """
     fitted, margin = {}, config.silence_margin
     for name in dict.fromkeys([config.name, "greedy"]):
-        found = Decoder(tokenizer, lm, replace(config, name=name)).decode(log_probs, threads=threads)
+        found = Decoder(tokenizer, lm, replace(config, name=name), neural).decode(log_probs, threads=threads)
         if name == "beam" and margin is None:
             from asrkit.decoding.silence import fit_margin  # greedy decoding does without Numba
 

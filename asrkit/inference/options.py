@@ -6,7 +6,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from asrkit.config.schema import DEVICES
+from asrkit.config.schema import DEVICES, HUB
 from asrkit.inference.rendering import ANNOTATIONS
 
 if TYPE_CHECKING:
@@ -15,8 +15,6 @@ if TYPE_CHECKING:
     from asrkit.inference.teachers.whisper import WhisperTeacher
 
     Model = Recognizer | CtcTeacher | WhisperTeacher
-
-TEACHER = "hf:"
 
 
 def parse_with_shared_options(parser: ArgumentParser) -> Namespace:
@@ -31,14 +29,14 @@ def parse_with_shared_options(parser: ArgumentParser) -> Namespace:
         parser.error(
             f"--min-score lies between 0 and 1, and needs one of the formats {', '.join(ANNOTATIONS)}"
         )
-    if args.language and not args.model.startswith(TEACHER):
-        parser.error(f"--language is for {TEACHER} models; ours know their own")
+    if args.language and not args.model.startswith(HUB):
+        parser.error(f"--language is for {HUB} models; ours know their own")
     return args
 
 
 def load_model(args: Namespace, **decoding: Any) -> "Model":
     """MODEL, which is one of ours with these options for its decoder, or a teacher."""
-    if not args.model.startswith(TEACHER):
+    if not args.model.startswith(HUB):
         from asrkit.inference.recognizer import Recognizer
 
         return Recognizer.load(args.model, device=args.device, **decoding)
@@ -47,4 +45,4 @@ def load_model(args: Namespace, **decoding: Any) -> "Model":
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")  # its advice is for programmers
     if not sys.stderr.isatty():
         os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
-    return load_teacher(args.model.removeprefix(TEACHER), args.language, args.device)
+    return load_teacher(args.model.removeprefix(HUB), args.language, args.device)

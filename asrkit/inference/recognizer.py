@@ -24,6 +24,7 @@ from asrkit.text.normalizer import normalize
 
 if TYPE_CHECKING:
     from asrkit.decoding.constrained import GrammarDecoder
+    from asrkit.decoding.rescoring import NeuralLM
 
 KEPT_GRAMMARS = 16  # compiled, so that going back to one costs nothing
 BATCH_SECONDS = 100  # of padded audio
@@ -50,7 +51,9 @@ class Recognizer:
         self.lm = None if info.decoder.name == "greedy" else stored.lm
         self._compile = lru_cache(KEPT_GRAMMARS)(partial(_compile, stored, info, tolerance))
         self._decoder: Decoder | GrammarDecoder = (
-            Decoder(self.tokenizer, self.lm, info.decoder) if grammar is None else self._decoder_for(grammar)
+            Decoder(self.tokenizer, self.lm, info.decoder, _neural_lm(stored, info, device))
+            if grammar is None
+            else self._decoder_for(grammar)
         )
         self._segmenter = Segmenter(load_engine(stored, device), info, self.tokenizer.tokens)
         self.sample_rate = self._segmenter.sample_rate
@@ -62,6 +65,7 @@ class Recognizer:
         *,
         greedy: bool = False,
         beam: int | None = None,
+        one_pass: bool = False,
         hotwords: Sequence[str] = (),
         hotword_bonus: float | None = None,
         grammar: GrammarSource | None = None,
@@ -71,6 +75,7 @@ class Recognizer:
         """Load a run folder, its `model/` or an export. Options change the decoder that was tuned on dev.
 
         A `grammar` takes the LM's place. The lower the `tolerance`, the more a grammar rejects.
+        `one_pass` skips the second pass of a model that has a neural LM.
         """
         stored = ModelFolder(Path(model))
         info = stored.info
@@ -86,6 +91,7 @@ class Recognizer:
             decoder,
             name="greedy" if greedy else "beam" if beam or hotwords else decoder.name,
             beam=decoder.beam if beam is None else beam,
+            neural_weight=0.0 if one_pass else decoder.neural_weight,
             hotwords=[normalize(word, info.normalizer) for word in (*decoder.hotwords, *hotwords)],
             hotword_bonus=decoder.hotword_bonus if hotword_bonus is None else hotword_bonus,
         )
@@ -180,6 +186,14 @@ class Recognizer:
         for block in map(np.atleast_1d, blocks):
             yield from (resample(block[start : start + size]) for start in range(0, len(block), size))
         yield resample(np.zeros(0, np.float32), last=True)
+
+
+def _neural_lm(stored: ModelFolder, info: ModelInfo, device: str) -> "NeuralLM | None":
+    if not (info.decoder.name == "beam" and info.decoder.neural_weight and stored.lm and stored.neural):
+        return None
+    from asrkit.inference.neural_lm import load_neural_lm  # an export does without torch
+
+    return load_neural_lm(stored.neural, stored.lm.spaced, device)
 
 
 def _compile(stored: ModelFolder, info: ModelInfo, tolerance: float, grammar: Grammar) -> "GrammarDecoder":

@@ -4,6 +4,7 @@ import logging
 import re
 import time
 from contextlib import suppress
+from dataclasses import replace
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -53,7 +54,12 @@ def export(model: Path, out: Path, int8: bool = False) -> dict[str, Any]:
         raise UserError(f"{model} is an export already; name the run that it came from")
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
         raise UserError(f"{out} exists and is not an empty folder; remove it, or name another")
-    info, original, dev = stored.info, TorchEngine(stored), _dev_set(stored)
+    if stored.neural:
+        log.warning(
+            "warning: an export has no second pass, so it is faster and makes more errors than its run"
+        )
+    info = replace(stored.info, decoder=replace(stored.info.decoder, neural_weight=None))
+    original, dev = TorchEngine(stored), _dev_set(stored)
     speech = dev or load_corpus("demo", Path())["dev"]
     rate = original.fbank.sample_rate
     probes = [each[: PROBE_SECONDS * rate] for each in read_waveforms(speech[:PROBES], rate)]

@@ -7,13 +7,14 @@ from dataclasses import replace
 from asrkit.config import Config, DecoderConfig
 from asrkit.errors import UserError
 from asrkit.models.acoustic import AcousticModel
-from asrkit.ngram.model import NgramModel
+from asrkit.pipeline.language_model import NO_LMS, LanguageModels
 from asrkit.pipeline.prepare import Prepared
 from asrkit.store.model_folder import ModelFolder, ModelInfo, write_model
 from asrkit.store.run_folder import RunFolder
 from asrkit.tokenizer import Tokenizer
 from asrkit.training.checkpoint import Checkpoint
 from asrkit.training.hardware import Hardware
+from asrkit.training.speech import SpeechCourse
 from asrkit.training.trainer import Trainer
 
 log = logging.getLogger(__name__)
@@ -38,7 +39,8 @@ def fit(folder: RunFolder, prepared: Prepared, model: AcousticModel, hardware: H
     places = ", ".join(f"{place} {p:g}" for place, p in config.dropout.peaks.items()) or "none"
     log.info(f"{model.size:,} parameters, {config.trainer.precision}, {model.backend()} back end")
     log.info(f"Peak dropout: {places}")
-    state = Trainer(config, model, prepared.tokenizer, prepared.sets, hardware, folder).fit()
+    course = SpeechCourse(config, model, prepared.tokenizer, prepared.sets, hardware)
+    state = Trainer(config, course, hardware, folder).fit()
     if hardware.rank == 0:
         folder.save_metrics(state.history)
         folder.record(train_seconds=state.seconds)
@@ -64,7 +66,7 @@ def save_model(
     config: Config,
     model: AcousticModel,
     tokenizer: Tokenizer,
-    lm: NgramModel | None = None,
+    lm: LanguageModels = NO_LMS,
     decoder: DecoderConfig | None = None,
 ) -> None:
     """Until a decoder has been tuned for it, a model decodes greedily."""
@@ -72,4 +74,4 @@ def save_model(
     decoder = decoder or DecoderConfig("greedy")
     info = ModelInfo(config.features, network, len(tokenizer.tokens), config.data.text_rules, decoder)
     with folder.new_model() as partial:
-        write_model(partial, info, tokenizer, lm, model.state_dict())
+        write_model(partial, info, tokenizer, lm.ngram, model.state_dict(), lm.neural)

@@ -1,6 +1,6 @@
-"""From a run's `lm` settings, which may name public files, to its language model."""
+"""From a run's `lm` settings, which may name public files, to its language models."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from asrkit.config import Config, LMConfig
@@ -9,8 +9,34 @@ from asrkit.data.cache import SpeechSet
 from asrkit.data.corpora import with_downloads
 from asrkit.data.corpora.gutenberg import PRUNE, VOCABULARY
 from asrkit.decoding.lm_source import prepare_lm
+from asrkit.decoding.lm_text import LMText
+from asrkit.decoding.rescoring import NeuralLM
 from asrkit.files import content_digest
+from asrkit.inference.neural_lm import load_neural_lm
 from asrkit.ngram.model import NgramModel
+from asrkit.pipeline.neural_lm import prepare_neural
+from asrkit.store.neural_files import NeuralFiles
+from asrkit.training.hardware import Hardware
+
+
+@dataclass(frozen=True)
+class LanguageModels:
+    """Those of the first and the second pass."""
+
+    ngram: NgramModel | None = None
+    neural: NeuralFiles | None = None
+
+    @property
+    def description(self) -> str | None:
+        return ", then ".join(each.description for each in (self.ngram, self.neural) if each) or None
+
+    def second_pass(self, hardware: Hardware) -> NeuralLM | None:
+        if not (self.ngram and self.neural):
+            return None
+        return load_neural_lm(self.neural, self.ngram.spaced, hardware.device.type)
+
+
+NO_LMS = LanguageModels()
 
 
 def lm_key(lm: LMConfig) -> str:
@@ -28,12 +54,19 @@ def lm_digest(lm: LMConfig) -> str | None:
     return content_digest(*paths) if paths and all(map(Path.is_file, paths)) else None
 
 
-def build_lm(config: Config, sets: dict[str, SpeechSet]) -> NgramModel | None:
-    lm = config.lm
+def build_lm(config: Config, sets: dict[str, SpeechSet], hardware: Hardware) -> LanguageModels:
+    lm, rules = config.lm, config.data.text_rules
     if config.decoder.name == "greedy" or lm.name == "none":
-        return None
+        return NO_LMS
     paths = with_downloads(lm_key(lm), lm.arpa or lm.text, Path(config.corpus_dir).expanduser())
     source = replace(lm, arpa=paths) if lm.arpa else replace(lm, text=paths)
     if not lm.arpa and paths != lm.text:  # the books are in it
         source = replace(source, prune=lm.prune or PRUNE[: lm.order], vocabulary=lm.vocabulary or VOCABULARY)
-    return prepare_lm(source, sets["train"].texts, config.data.text_rules, sets["dev"].texts)
+    transcripts, dev = sets["train"].texts, sets["dev"].texts
+    ngram = prepare_lm(source, transcripts, rules, dev)
+    if not lm.neural:
+        return LanguageModels(ngram)
+    text = LMText(source, transcripts, rules, dev)
+    models = LanguageModels(ngram, prepare_neural(lm, text, dev, config.trainer.precision, hardware))
+    models.second_pass(hardware)  # a model that cannot be loaded shows now
+    return models

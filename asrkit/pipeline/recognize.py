@@ -21,9 +21,8 @@ from asrkit.decoding.lm_source import count_known_sentences
 from asrkit.decoding.tuning import calibrate, tune, tuning_sample
 from asrkit.errors import UserError
 from asrkit.models.acoustic import AcousticModel
-from asrkit.ngram.model import NgramModel
 from asrkit.pipeline.fit import save_model
-from asrkit.pipeline.language_model import build_lm, lm_digest, own_files
+from asrkit.pipeline.language_model import LanguageModels, build_lm, lm_digest, own_files
 from asrkit.scoring.calibration import assess, right_words
 from asrkit.store.model_folder import ModelFolder
 from asrkit.store.results import Row, Search, save_results, write_decode
@@ -47,19 +46,22 @@ class Recognition:
 
     def new_search(
         self, name: str, source: LMConfig, asked: DecoderConfig, own: dict[str, SpeechSet]
-    ) -> tuple[Search, NgramModel | None]:
+    ) -> tuple[Search, LanguageModels]:
         """Build the LM, and tune the weights that `asked` leaves open on the run's `own` dev set."""
-        lm, dev = build_lm(replace(self.config, lm=source, decoder=asked), own), own["dev"]
+        lm, dev = build_lm(replace(self.config, lm=source, decoder=asked), own, self.hardware), own["dev"]
         sample = dev.select(
             sorted(tuning_sample(self.model.output_lengths(torch.tensor(dev.frames)).tolist()))
         )
         found = dict(ChainMap(*log_probabilities(self.model, sample, self.hardware)))
         held_out = [found[index] for index in range(len(sample))], sample.texts, torch.get_num_threads()
-        tuned = calibrate(self.tokenizer, lm, tune(self.tokenizer, lm, asked, *held_out), *held_out)
+        neural = lm.second_pass(self.hardware)
+        tuned = tune(self.tokenizer, lm.ngram, asked, *held_out, neural)
+        tuned = calibrate(self.tokenizer, lm.ngram, tuned, *held_out, neural)
         if asked.name == "beam":
-            chosen = {key: getattr(tuned, key) for key in ("output", *DECODER_WEIGHTS, "silence_margin")}
+            keys = "output", *DECODER_WEIGHTS, "neural_weight", "silence_margin"
+            chosen = {key: getattr(tuned, key) for key in keys}
             log.info("Tuned on dev: %s", ", ".join(f"{k} {v}" for k, v in chosen.items() if v is not None))
-        search = Search(name, source, lm_digest(source), asked, tuned, lm.description if lm else None)
+        search = Search(name, source, lm_digest(source), asked, tuned, lm.description)
         return self.named_apart(search), lm
 
     def named_apart(self, search: Search) -> Search:
@@ -88,29 +90,28 @@ class Recognition:
             )
         return source
 
-    def lm_of(self, search: Search, own: Callable[[], dict[str, SpeechSet]]) -> NgramModel | None:
+    def lm_of(self, search: Search, own: Callable[[], dict[str, SpeechSet]]) -> LanguageModels:
         """The LM of model/, which is first mended if it is damaged or is not that of `search`."""
         with suppress(UserError):
             stored = ModelFolder(self.folder.model)
-            if (stored.info.decoder, stored.lm and stored.lm.description) == (
-                search.tuned,
-                search.description,
-            ):
-                return stored.lm
+            lm = LanguageModels(stored.lm, stored.neural)
+            if (stored.info.decoder, lm.description) == (search.tuned, search.description):
+                return lm
         log.info("Writing the LM and the decoder to model/ again")
-        lm = None
+        lm = LanguageModels()
         if search.description:
-            lm = build_lm(replace(self.config, lm=self.source_of(search), decoder=DecoderConfig()), own())
-        self.save(replace(search, description=lm.description if lm else None), lm)
+            config = replace(self.config, lm=self.source_of(search), decoder=DecoderConfig())
+            lm = build_lm(config, own(), self.hardware)
+        self.save(replace(search, description=lm.description), lm)
         return lm
 
-    def save(self, search: Search, lm: NgramModel | None) -> None:
+    def save(self, search: Search, lm: LanguageModels) -> None:
         """The record comes first: if we are killed after it, the next command mends model/ to fit."""
         self.folder.save_search(search)
         save_model(self.folder, self.config, self.model, self.tokenizer, lm, search.tuned)
 
     def score(
-        self, sets: dict[str, SpeechSet], search: Search, lm: NgramModel | None, train: SpeechSet | None
+        self, sets: dict[str, SpeechSet], search: Search, lm: LanguageModels, train: SpeechSet | None
     ) -> list[Row]:
         """Write a greedy row for each set and, unless the decoder is greedy, one from the search."""
         rows, tokenizer, path = [], self.tokenizer, self.folder.path
@@ -128,7 +129,8 @@ class Recognition:
                     )
                 else:
                     said, unit, record = speech.texts, "word", search.record()
-                    shared = shared | {"lm_sentences": count_known_sentences(lm, speech.texts) if lm else 0}
+                    known = count_known_sentences(lm.ngram, speech.texts) if lm.ngram else 0
+                    shared = shared | {"lm_sentences": known}
                 heard = [" ".join(texts) for texts, _ in words]
                 row = write_decode(path, name, decoder, speech.utterances, said, heard, unit, shared)
                 right = [right_words(text, texts) for text, (texts, _) in zip(said, words, strict=True)]
@@ -137,8 +139,8 @@ class Recognition:
         save_results(path, rows)
         return rows
 
-    def decoder(self, search: Search, lm: NgramModel | None) -> Decoder:
-        return Decoder(self.tokenizer, lm, search.tuned)
+    def decoder(self, search: Search, lm: LanguageModels) -> Decoder:
+        return Decoder(self.tokenizer, lm.ngram, search.tuned, lm.second_pass(self.hardware))
 
     def recognize(
         self, speech: SpeechSet, decoders: list[Decoder]

@@ -18,8 +18,8 @@ from asrkit.data.check import check_new_sets
 from asrkit.data.sets import prepare_data, prepare_sets, raise_faults
 from asrkit.errors import UserError
 from asrkit.models.acoustic import AcousticModel
-from asrkit.ngram.model import NgramModel
 from asrkit.pipeline.fit import load_weights, stored_model
+from asrkit.pipeline.language_model import LanguageModels
 from asrkit.pipeline.prepare import prepare
 from asrkit.pipeline.recognize import Recognition
 from asrkit.pipeline.resume import check_set_names
@@ -82,7 +82,7 @@ def _requested_search(
     given: dict[str, Any],
     changes: list[str],
     own: Callable[[], dict[str, SpeechSet]],
-) -> tuple[Search, NgramModel | None]:
+) -> tuple[Search, LanguageModels]:
     """The saved LM and decoder with the `given` keys. A new LM, or a first search, is tuned on dev."""
     saved = recognition.folder.search()
     name = f"{saved.name}_{name_after(changes)}" if changes else saved.name

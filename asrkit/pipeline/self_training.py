@@ -25,6 +25,7 @@ from asrkit.store.run_folder import RunFolder
 from asrkit.training.checkpoint import Checkpoint
 from asrkit.training.epochs import frames_needed
 from asrkit.training.hardware import Hardware
+from asrkit.training.speech import SpeechCourse
 from asrkit.training.trainer import Trainer
 
 log = logging.getLogger(__name__)
@@ -74,7 +75,8 @@ class SelfTraining:
             config = _later_round(config, number)
         log.info(f"Round {number} of {config.data.rounds}: {sets['train'].seconds.sum() / 3600:.2f} hours")
         folder = self.folder.round(number)
-        return Trainer(config, self.model, self.prepared.tokenizer, sets, self.hardware, folder).fit()
+        course = SpeechCourse(config, self.model, self.prepared.tokenizer, sets, self.hardware)
+        return Trainer(config, course, self.hardware, folder).fit()
 
     def _training_set(self, number: int) -> SpeechSet:
         own, pieces = self.prepared.sets["train"], self._pieces

@@ -12,10 +12,9 @@ from asrkit.config.overrides import Job, name_after, split_overrides
 from asrkit.data.cache import SpeechSet
 from asrkit.inference.recognizer import Recognizer
 from asrkit.models.own_layer import allow_layer
-from asrkit.ngram.model import NgramModel
 from asrkit.ops.backends import choose_backend
 from asrkit.pipeline.fit import fit, is_trained, load_weights
-from asrkit.pipeline.language_model import build_lm, lm_digest, lm_key
+from asrkit.pipeline.language_model import LanguageModels, build_lm, lm_digest, lm_key
 from asrkit.pipeline.prepare import prepare
 from asrkit.pipeline.recognize import Recognition
 from asrkit.pipeline.resume import begin, inherit
@@ -28,7 +27,7 @@ from asrkit.store.model_folder import ModelFolder
 from asrkit.store.results import Search
 from asrkit.store.run_folder import TRAIN_LOG, RunFolder
 from asrkit.store.suspects import write_suspects
-from asrkit.training.hardware import claim_hardware
+from asrkit.training.hardware import Hardware, claim_hardware
 from asrkit.training.start import adopt_source, initial_model
 
 log = logging.getLogger(__name__)
@@ -64,7 +63,9 @@ def run_stages(job: Job) -> None:
                     )
                 trained = is_trained(folder)
                 if writer and not trained and config.stop_after == "report":
-                    build_lm(config, sets)  # cached; a fault in it shows before training
+                    build_lm(
+                        config, sets, Hardware(hardware.device)
+                    )  # cached; a fault in it shows before training
 
             if not trained:
                 if prepared.unlabeled:
@@ -110,7 +111,7 @@ def report(folder: RunFolder, audio: str, sets: dict[str, SpeechSet]) -> None:
     log.info("Report: %s", write_report(folder.path, audio, recordings))
 
 
-def _settle_search(recognition: Recognition, own: dict[str, SpeechSet]) -> tuple[Search, NgramModel | None]:
+def _settle_search(recognition: Recognition, own: dict[str, SpeechSet]) -> tuple[Search, LanguageModels]:
     """Tune the config's LM and decoder if they are new to the run. Otherwise keep those of model/."""
     folder, config = recognition.folder, recognition.config
     finished, digest = bool(folder.results()), lm_digest(config.lm)

@@ -82,7 +82,9 @@ def _is_held() -> bool:
 def _use(entry: Path) -> tuple[float, int, Path] | None:
     """When a file or folder was last read or written, and its bytes. None if it has just gone."""
     with suppress(FileNotFoundError):
-        files = [path.stat() for path in (entry.iterdir() if entry.is_dir() else [entry])]
+        files = [
+            path.stat() for path in (filter(Path.is_file, entry.rglob("*")) if entry.is_dir() else [entry])
+        ]
         used = max((max(file.st_atime, file.st_mtime) for file in files), default=0)
         return used, sum(file.st_size for file in files), entry
     return None

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from asrkit.errors import UserError
-from asrkit.files import atomic, content_digest
+from asrkit.files import atomic, cache_dir, content_digest
 from asrkit.ngram.model import NgramModel
 from asrkit.store.records import VERSION_KEY, damaged, read_record, write_record
 
@@ -19,6 +19,10 @@ SENTENCES, CHECKSUM = "sentences.npy", "checksum.json"  # in the cache alone
 class CachedLM(NamedTuple):
     model: NgramModel
     sentences: np.ndarray  # a hash of each line of its text, sorted
+
+
+def cache_entry(key: str) -> Path:
+    return cache_dir() / "lm" / key
 
 
 def save_lm(folder: Path, lm: NgramModel) -> None:

@@ -10,6 +10,8 @@ from asrkit.errors import UserError
 from asrkit.files import content_digest, write_text
 from asrkit.ngram.model import NgramModel
 from asrkit.store.lm_files import LM_FILES, load_lm, save_lm
+from asrkit.store.neural_files import HEADER as NEURAL
+from asrkit.store.neural_files import NeuralFiles, load_neural, save_neural
 from asrkit.store.records import VERSION_KEY, damaged, read_record, restore, write_record
 from asrkit.tokenizer import Tokenizer
 from asrkit.tokenizer.phones import PhoneTokenizer
@@ -22,7 +24,7 @@ VERSION = 2  # version 1 had no checksums
 TOKENIZER_VERSION = EXPORT_VERSION = 1
 CONFIG, WEIGHTS, GRAPH = "config.json", "model.safetensors", "model.onnx"
 TOKENIZER, PIECES = "tokenizer.json", "tokenizer.model"
-PARTS = (WEIGHTS, GRAPH, TOKENIZER, PIECES, *LM_FILES)
+PARTS = (WEIGHTS, GRAPH, TOKENIZER, PIECES, *LM_FILES, NEURAL)
 
 
 @dataclass(frozen=True)
@@ -100,6 +102,10 @@ class ModelFolder:
             self._checked(name)
         return load_lm(self.path)
 
+    @cached_property
+    def neural(self) -> NeuralFiles | None:
+        return load_neural(self._checked(NEURAL).parent) if NEURAL in self._checksums else None
+
     def _checked(self, name: str) -> Path:
         if not (path := self.path / name).is_file():
             raise UserError(f"{path} is missing; copy the model again, or repeat its run's command")
@@ -116,6 +122,7 @@ def write_model(
     tokenizer: Tokenizer,
     lm: NgramModel | None,
     network: dict[str, "Tensor"] | bytes,
+    neural: NeuralFiles | None = None,
 ) -> None:
     """Fill a new folder. `network` is the weights, or an export's ONNX graph."""
     folder.mkdir(parents=True, exist_ok=True)
@@ -136,6 +143,8 @@ def write_model(
         (folder / PIECES).write_bytes(tokenizer.definition)
     if lm:
         save_lm(folder, lm)
+    if neural:
+        save_neural(folder, neural)
     checksums = {name: content_digest(folder / name) for name in PARTS if (folder / name).exists()}
     write_record(folder / CONFIG, asdict(info) | {"sha256": checksums}, VERSION)
 

@@ -3,6 +3,7 @@
 Token 0 is CTC's blank, and a word begins with a token whose text starts with `WORD_START`.
 """
 
+import logging
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -13,6 +14,8 @@ from asrkit.tokenizer.phones import PhoneTokenizer, train_phones
 from asrkit.tokenizer.pieces import RESERVED_CHARACTERS, WORD_START, PieceTokenizer, Spelling, train_pieces
 
 __all__ = ["WORD_START", "Spelling", "Tokenizer", "train_tokenizer"]
+
+log = logging.getLogger(__name__)
 
 Tokenizer = PieceTokenizer | PhoneTokenizer
 
@@ -30,7 +33,10 @@ def train_tokenizer(config: TokenizerConfig, texts: Sequence[str], normalizer: s
     spaced = sum(map(len, texts)) < LONGEST_MEAN_WORD * sum(len(text.split()) for text in texts)
     most_merged = MOST_MERGED if config.word_start == "merged" and spaced else 0
     if config.name != "phones":
-        return train_pieces(config.name, config.vocab_size, texts, most_merged)
+        pieces = train_pieces(config.name, config.vocab_size, texts, most_merged)
+        if config.name != "char" and (size := len(pieces.tokens)) < config.vocab_size:
+            log.warning(f"Too little text for tokenizer.vocab_size={config.vocab_size}; using {size} units")
+        return pieces
     if config.lexicon is None:
         raise UserError("phone units need pronunciations; add tokenizer.lexicon=FILE")
     return train_phones(Path(config.lexicon).expanduser(), texts, normalizer, most_merged)

@@ -76,9 +76,4 @@ def train_pieces(kind: str, vocab_size: int, texts: Sequence[str], most_merged: 
         num_threads=1,
         minloglevel=2,
     )
-    tokenizer = PieceTokenizer(model.getvalue())
-    if kind != "char" and len(tokenizer.tokens) < vocab_size:
-        log.warning(
-            f"Too little text for tokenizer.vocab_size={vocab_size}; using {len(tokenizer.tokens)} units"
-        )
-    return tokenizer
+    return PieceTokenizer(model.getvalue())

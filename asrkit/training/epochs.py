@@ -2,21 +2,20 @@
 
 import math
 from itertools import pairwise
-from typing import NamedTuple
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from asrkit.audio.fbank import FRAMES_PER_SECOND
 from asrkit.config import Config
 from asrkit.config.schema import heard_features
 from asrkit.data.acoustics import Acoustics, plan_epoch
-from asrkit.data.augment import RAMP, Augmentation, draw_augmentation, perturbed_frames
+from asrkit.data.augment import RAMP, draw_augmentation, perturbed_frames
 from asrkit.data.batching import epoch_batches, pad
 from asrkit.data.cache import SpeechSet
 from asrkit.data.surroundings import load_surroundings
 from asrkit.tokenizer import Tokenizer
+from asrkit.training.course import Batch
 
 
 def frames_needed(config: Config, tokenizer: Tokenizer, text: str) -> int:
@@ -36,17 +35,7 @@ def load_acoustics(config: Config, speech: SpeechSet) -> Acoustics | None:
     )
 
 
-class Batch(NamedTuple):
-    """B counts each view of each utterance."""
-
-    features: Tensor  # (B, frames, bins)
-    labels: Tensor  # (B, U)
-    label_lengths: Tensor  # (B,)
-    augmentation: Augmentation
-    seed: int  # of its dropout masks
-
-
-class Epoch:
+class SpeechEpoch:
     """The batches of one epoch. They do not depend on the number of ranks, nor on the dropout."""
 
     def __init__(
@@ -67,17 +56,20 @@ class Epoch:
         self.budget = config.trainer.batch_seconds * FRAMES_PER_SECOND
         self.batches = epoch_batches(self.frames, self.budget, config.seed, number)
 
-    def progress(self, batches_done: float) -> float:
-        """The fraction of all training that is done at this point of the epoch."""
-        return (self.number + batches_done / len(self.batches)) / self.epochs
+    def outputs(self, items: np.ndarray) -> int:
+        return int(self.frames[items].sum()) // self.config.model.subsampling + 1
 
     def largest(self) -> int:
         return int(np.argmax([len(batch) * self.frames[batch].max() for batch in self.batches]))
 
     def load(self, position: int, rounded: bool = False) -> Batch:
-        """With `rounded`, empty frames and utterances bring the batch to one of a few shapes."""
+        """Features (B, T, bins), labels (B, U), their lengths and the augmentation; B counts each view.
+
+        With `rounded`, empty frames and utterances bring the batch to one of a few shapes.
+        """
         config, indices = self.config, self.batches[position]
-        views, progress = 2 if config.augment.consistency else 1, self.progress(position)
+        views = 2 if config.augment.consistency else 1
+        progress = (self.number + position / len(self.batches)) / self.epochs
         features = [view for index in indices for view in self._views(index, views, progress)]
         texts = ["" if self.plan.speechless[index] else self.speech.texts[index] for index in indices]
         labels = [np.array(self.tokenizer.encode(text), np.int64) for text in texts]
@@ -103,7 +95,7 @@ class Epoch:
         )
         labels = [row for row in labels + [labels[0][:0]] * extra for _ in range(views)]
         mask_seed = np.random.SeedSequence([config.seed, self.number, 3, position]).generate_state(1).item()
-        return Batch(padded, *pad(labels, label_count), augmentation, mask_seed)
+        return Batch((padded, *pad(labels, label_count), *augmentation), mask_seed)
 
     def _views(self, index: int, views: int, progress: float) -> list[np.ndarray]:
         """An utterance's features (T, bins), as heard in different places."""

@@ -14,7 +14,7 @@ from tensorboard.summary.writer.record_writer import RecordWriter
 
 from asrkit.config.keys import flatten
 from asrkit.store.run_folder import RunFolder
-from asrkit.training.evaluation import Evaluation
+from asrkit.training.course import Checkup
 
 log = logging.getLogger(__name__)
 
@@ -23,9 +23,9 @@ SAMPLE_CHARACTERS = 100
 
 
 class Monitor:
-    def __init__(self, folder: RunFolder, epochs: int, unit: str, done: float, step: int) -> None:
+    def __init__(self, folder: RunFolder, epochs: int, done: float, step: int) -> None:
         """`done` and `step` say where this process takes over."""
-        self.folder, self.epochs, self.unit = folder, epochs, unit
+        self.folder, self.epochs = folder, epochs
         self.start, self.start_time = done, time.monotonic()
         self.line_time = self.start_time
         folder.tensorboard.mkdir(parents=True, exist_ok=True)
@@ -48,31 +48,34 @@ class Monitor:
             self.line_time = time.monotonic()
             log.info("%s (%.0f%% done)", status, 100 * done)
 
-    def end_epoch(self, history: list[dict[str, Any]], dev: Evaluation) -> None:
+    def end_epoch(self, history: list[dict[str, Any]], dev: Checkup) -> None:
         self._hide_bar()
         row, self.line_time = history[-1], time.monotonic()
-        rates = f"PER {dev.wer:.2f}" if self.unit == "phone" else f"WER {dev.wer:.2f} CER {dev.cer:.2f}"
         dropout = " ".join(f"{place} {p:.3f}" for place, p in row["dropout"].items()) or "0"
         log.info(
-            f"epoch {row['epoch']}/{self.epochs}: loss {row['train_loss']:.3f}, dev loss {dev.loss:.3f} "
-            f"{rates}, blanks {dev.blank_rate:.0%}, p {dropout}, {self._time_left(row['progress'])}"
+            f"epoch {row['epoch']}/{self.epochs}: loss {row['train_loss']:.3f}, "
+            f"dev loss {row['dev_loss']:.3f} {dev.summary}, p {dropout}, {self._time_left(row['progress'])}"
         )
-        silent = not any(dev.hypotheses)
-        if silent or row["epoch"] == self.epochs or (row["epoch"] - 1) % max(self.epochs // 10, 1) == 0:
-            sample = row["epoch"] * 7919 % len(dev.references)
-            log.info("  ref: %s", dev.references[sample][:SAMPLE_CHARACTERS])
-            log.info("  hyp: %s", dev.hypotheses[sample][:SAMPLE_CHARACTERS])
-        if silent:
-            log.warning(
-                "  Only blanks come out. That is how CTC begins; if it lasts, train for more epochs, "
-                "lower the learning rate, or check that the transcripts match the audio."
-            )
+        if dev.examples:
+            self._show_example(row["epoch"], dev.examples)
         self.folder.save_metrics(history)
         values = [Summary.Value(tag=k, simple_value=v) for k, v in flatten(row).items() if k != "step"]
         self._write_event(step=row["step"], summary=Summary(value=values))
 
     def close(self) -> None:
         self._hide_bar()
+
+    def _show_example(self, epoch: int, examples: list[tuple[str, str]]) -> None:
+        silent = not any(heard for _, heard in examples)
+        if silent or epoch == self.epochs or (epoch - 1) % max(self.epochs // 10, 1) == 0:
+            said, heard = examples[epoch * 7919 % len(examples)]
+            log.info("  ref: %s", said[:SAMPLE_CHARACTERS])
+            log.info("  hyp: %s", heard[:SAMPLE_CHARACTERS])
+        if silent:
+            log.warning(
+                "  Only blanks come out. That is how CTC begins; if it lasts, train for more epochs, "
+                "lower the learning rate, or check that the transcripts match the audio."
+            )
 
     def _write_event(self, **fields: Any) -> None:
         """Not through SummaryWriter, whose thread dies with a traceback on a full disk."""

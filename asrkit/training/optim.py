@@ -69,7 +69,11 @@ class Optimizer:
         for name, parameter in model.named_parameters():
             if "weight" not in name or parameter.dim() == 1:
                 plain.append(parameter)
-            elif config.name == "muon" and parameter.dim() < 4 and not name.startswith("output."):
+            elif (
+                config.name == "muon"
+                and parameter.dim() < 4
+                and not name.startswith(("embedding.", "output."))
+            ):
                 hidden.append(parameter)
             else:
                 decayed.append(parameter)

@@ -16,18 +16,13 @@ from torch.optim.swa_utils import get_swa_multi_avg_fn
 from asrkit.config import Config
 from asrkit.config.schedules import Schedule, learning_rate_scale
 from asrkit.data.batching import prefetch
-from asrkit.data.cache import SpeechSet
 from asrkit.errors import UserError
-from asrkit.models.acoustic import AcousticModel
 from asrkit.store.run_folder import RunFolder
-from asrkit.tokenizer import Tokenizer
 from asrkit.training.checkpoint import Checkpoint
-from asrkit.training.epochs import Batch, Epoch, load_acoustics
-from asrkit.training.evaluation import Evaluation, evaluate
+from asrkit.training.course import Batch, Course, Epoch
 from asrkit.training.graphs import Replayed
 from asrkit.training.hardware import Hardware
 from asrkit.training.monitor import Monitor
-from asrkit.training.objective import Objective
 from asrkit.training.optim import Optimizer
 
 log = logging.getLogger(__name__)
@@ -44,26 +39,18 @@ class Step(NamedTuple):
     loss: Tensor
     skipped: Tensor
     frames: int
-    utterances: np.ndarray
+    items: np.ndarray
 
 
 class Trainer:
-    """Trains `model` in place, from the checkpoint in `folder` if there is one."""
+    """Trains a course's model in place, from the checkpoint in `folder` if there is one."""
 
-    def __init__(
-        self,
-        config: Config,
-        model: AcousticModel,
-        tokenizer: Tokenizer,
-        sets: dict[str, SpeechSet],
-        hardware: Hardware,
-        folder: RunFolder,
-    ) -> None:
+    def __init__(self, config: Config, course: Course, hardware: Hardware, folder: RunFolder) -> None:
         assert config.trainer.epochs
-        self.config, self.model, self.tokenizer, self.sets = config, model, tokenizer, sets
+        model = course.model
+        self.config, self.course, self.model = config, course, model
         self.hardware, self.folder, self.epochs = hardware, folder, config.trainer.epochs
         self.schedule = Schedule.parse(config.dropout.schedule)
-        self.acoustics = load_acoustics(config, sets["train"])
         dtype = torch.bfloat16 if config.trainer.precision == "bf16" else torch.float32
         self.optimizer = Optimizer(model, config.optim, dtype)
         self.state = Checkpoint.load(folder.checkpoint, config.trainer)
@@ -71,7 +58,7 @@ class Trainer:
             model.load_state_dict(self.state.weights)
         if self.state.optimizer:
             self.optimizer.load_state_dict(self.state.optimizer)
-        self.objective: torch.nn.Module = Objective(model, config, tokenizer, sets["train"].texts)
+        self.objective = course.objective
         if hardware.ranks > 1:
             self.objective = DistributedDataParallel(self.objective, broadcast_buffers=False)
         self.replays = model.replayable and hardware.ranks == 1
@@ -90,18 +77,17 @@ class Trainer:
             if state.hardware != self.hardware.describe():
                 log.warning("The run began on %s; this continuation is not bit-exact", state.hardware)
         state.hardware = self.hardware.describe()
-        epoch = self._epoch()
+        epoch = self.course.epoch(state.epoch)
         if self.hardware.device.type == "cuda":
             # Memory runs out now or never.
             self._backward(epoch.load(epoch.largest(), self.replays), 0.0, last=True)
             self.optimizer.zero_grad()
         if self.hardware.rank == 0:
-            done = epoch.progress(state.batch)
-            self.monitor = Monitor(self.folder, self.epochs, self.tokenizer.unit, done, state.step)
+            self.monitor = Monitor(self.folder, self.epochs, self._progress(epoch, state.batch), state.step)
         self.clock = time.monotonic()
         try:
             while state.epoch < self.epochs:
-                self._train_epoch(self._epoch())
+                self._train_epoch(self.course.epoch(state.epoch))
                 self._end_epoch()
         finally:
             if self.monitor:
@@ -111,8 +97,9 @@ class Trainer:
         self._save()
         return state
 
-    def _epoch(self) -> Epoch:
-        return Epoch(self.config, self.sets["train"], self.tokenizer, self.state.epoch, self.acoustics)
+    def _progress(self, epoch: Epoch, batches_done: float) -> float:
+        """The fraction of all training that is done at this point of the epoch."""
+        return (self.state.epoch + batches_done / len(epoch.batches)) / self.epochs
 
     def _train_epoch(self, epoch: Epoch) -> None:
         """A step takes the next `ranks * accumulate` batches, dealt out in turn."""
@@ -128,18 +115,17 @@ class Trainer:
         self.model.train()
         for start, share in zip(starts, shares, strict=True):
             end = min(start + starts.step, count)
-            utterances = np.concatenate(epoch.batches[start:end])
-            frames = int(epoch.frames[utterances].sum()) // self.config.model.subsampling + 1
-            progress = epoch.progress((start + end) / 2)
+            items = np.concatenate(epoch.batches[start:end])
+            frames, progress = epoch.outputs(items), self._progress(epoch, (start + end) / 2)
             self.model.scale_dropout(self.schedule.scale(progress))
             weight = ranks / frames if share else 0.0  # DistributedDataParallel divides by the ranks
             passes = max(len(share), 1)
             losses = [self._backward(next(batches), weight, last=n == passes - 1) for n in range(passes)]
             skipped = self.update(torch.tensor(learning_rate_scale(self.config.optim, progress)))
-            pending.append(Step(torch.stack(losses).sum() * bool(share), skipped, frames, utterances))
+            pending.append(Step(torch.stack(losses).sum() * bool(share), skipped, frames, items))
             state.batch, state.step = end, state.step + 1
             if self.monitor:
-                self.monitor.advance(epoch.progress(end))
+                self.monitor.advance(self._progress(epoch, end))
             if len(pending) == STEPS_BETWEEN_READINGS or end == count:
                 self._read(pending)
                 pending = []
@@ -155,8 +141,7 @@ class Trainer:
         )
         deferred = not last and isinstance(self.objective, DistributedDataParallel)
         with self.objective.no_sync() if deferred else nullcontext():  # type: ignore[operator]
-            tensors = batch.features, batch.labels, batch.label_lengths, *batch.augmentation
-            return self.differentiate(torch.tensor(weight), *tensors)
+            return self.differentiate(torch.tensor(weight), *batch.tensors)
 
     def _differentiate(self, weight: Tensor, *tensors: Tensor) -> Tensor:
         loss = self.objective(*tensors)
@@ -180,7 +165,7 @@ class Trainer:
                 self.state.loss_sum += loss
                 self.state.frame_sum += step.frames
                 continue
-            ids = " ".join(self.sets["train"].utterances[index].id for index in step.utterances)
+            ids = self.course.describe(step.items)
             log.warning("Skipped a step whose loss or gradient is not finite, on: %s", ids)
             if self.skipped_in_a_row == MAX_SKIPPED_IN_A_ROW:
                 raise UserError(
@@ -193,17 +178,14 @@ class Trainer:
         progress = (state.epoch + 1) / self.epochs
         scale = self.schedule.scale(progress)
         self.model.scale_dropout(scale)
-        dev = self._evaluate()
+        dev = self.course.check()
         row = {
             "epoch": state.epoch + 1,
             "step": state.step,
             "progress": progress,
             "seconds": self._seconds(),
             "train_loss": state.loss_sum / max(state.frame_sum, 1),
-            "dev_loss": dev.loss,
-            "dev_wer": dev.wer,
-            "dev_cer": dev.cer,
-            "blank_rate": dev.blank_rate,
+            **dev.figures,
             "lr": self.config.optim.lr * learning_rate_scale(self.config.optim, progress),
             "dropout": {place: scale * peak for place, peak in self.config.dropout.peaks.items()},
         }
@@ -223,23 +205,20 @@ class Trainer:
             self._save()
 
     def _choose_weights(self) -> None:
-        """Take the average of the last epochs, unless one epoch beats it on dev in both errors and loss.
+        """Take the average of the last epochs, unless one epoch beats it on dev by every criterion.
 
-        The best of many epochs on a small dev set is often just the luckiest, hence the two conditions.
+        The best of many epochs on a small dev set is often just the luckiest, hence the strictness.
         """
         self.model.load_state_dict(self.state.average)
-        average, best = self._evaluate(), self._best_epoch()
-        if best["dev_cer"] < average.cer and best["dev_loss"] < average.loss:
+        average, best = self.course.check().figures, self._best_epoch()
+        if all(best[name] < average[name] for name in self.course.criteria):
             self.model.load_state_dict(self.state.best)
             log.info("Keeping epoch %d, the best on dev", best["epoch"])
         else:
             log.info("Keeping the average from epoch %d on", self.config.trainer.first_averaged_epoch + 1)
 
     def _best_epoch(self) -> dict[str, Any]:
-        return min(self.state.history, key=lambda row: (row["dev_cer"], row["dev_loss"]))
-
-    def _evaluate(self) -> Evaluation:
-        return evaluate(self.model, self.sets["dev"], self.tokenizer, self.hardware)
+        return min(self.state.history, key=lambda row: [row[name] for name in self.course.criteria])
 
     def _seconds(self) -> float:
         now = time.monotonic()

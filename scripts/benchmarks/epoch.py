@@ -19,6 +19,7 @@ from asrkit.models.acoustic import AcousticModel
 from asrkit.pipeline.prepare import Prepared, prepare
 from asrkit.store.run_folder import RunFolder
 from asrkit.training.hardware import Hardware
+from asrkit.training.speech import SpeechCourse
 from asrkit.training.start import initial_model
 from asrkit.training.trainer import Trainer
 from scripts.benchmarks.layer import peak_gigaflops, print_row
@@ -29,10 +30,8 @@ CPU = Hardware(torch.device("cpu"))
 
 def epoch_seconds(prepared: Prepared, model: AcousticModel, batches: int) -> float:
     with tempfile.TemporaryDirectory() as folder:
-        trainer = Trainer(
-            prepared.config, model, prepared.tokenizer, prepared.sets, CPU, RunFolder(Path(folder))
-        )
-        epoch = trainer._epoch()
+        course = SpeechCourse(prepared.config, model, prepared.tokenizer, prepared.sets, CPU)
+        trainer, epoch = Trainer(prepared.config, course, CPU, RunFolder(Path(folder))), course.epoch(0)
         order = epoch.batches
         for epoch.batches in order[-1:], order[:batches]:  # the first pass warms up
             trainer.state.batch, start = 0, time.perf_counter()

@@ -12,8 +12,8 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 from asrkit.audio.reading import read_audio, read_header
+from asrkit.config.schema import HUB
 from asrkit.data.corpora import load_corpus
-from asrkit.inference.options import TEACHER
 from asrkit.scoring.edits import error_rates
 from asrkit.text.normalizer import normalize
 
@@ -41,11 +41,12 @@ def load(model: str) -> tuple[Callable[[str], str], list[Path]]:
     import torch
 
     torch.set_num_threads(1)
-    if model.startswith(TEACHER):
-        from asrkit.inference.teachers import _folder, load_teacher
+    if model.startswith(HUB):
+        from asrkit.inference.hub import model_folder
+        from asrkit.inference.teachers import load_teacher
 
-        teacher = load_teacher(name := model.removeprefix(TEACHER), "en")
-        return lambda path: teacher.transcribe([read_audio(path, RATE)]).text, [*_folder(name).iterdir()]
+        teacher = load_teacher(name := model.removeprefix(HUB), "en")
+        return lambda path: teacher.transcribe([read_audio(path, RATE)]).text, [*model_folder(name).iterdir()]
     from asrkit import Recognizer
     from asrkit.store.model_folder import ModelFolder
 

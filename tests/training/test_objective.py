@@ -4,8 +4,9 @@ import pytest
 import torch
 
 from asrkit.config.overrides import plan_jobs
+from asrkit.data.augment import Augmentation
 from asrkit.pipeline.prepare import prepare
-from asrkit.training.epochs import Epoch
+from asrkit.training.epochs import SpeechEpoch
 from asrkit.training.hardware import Hardware
 from asrkit.training.objective import Objective
 from asrkit.training.start import initial_model
@@ -18,16 +19,16 @@ def test_rounding_a_batchs_shape_changes_neither_loss_nor_gradient(tiny, augment
     objective = Objective(
         initial_model(config, tokenizer, sets["train"]), config, tokenizer, sets["train"].texts
     )
-    epoch, shapes = Epoch(config, sets["train"], tokenizer, 1), {}
+    epoch, shapes = SpeechEpoch(config, sets["train"], tokenizer, 1), {}
     for position in range(len(epoch.batches)):
         results = []
         for rounded in (False, True):
-            features, labels, counts, augmentation, _ = epoch.load(position, rounded)
+            features, labels, counts, *augmentation = epoch.load(position, rounded).tensors
             loss = objective(features, labels, counts, *augmentation)
             results.append((loss, *torch.autograd.grad(loss, list(objective.parameters()))))
         torch.testing.assert_close(*results, atol=1e-3, rtol=1e-4)
         shape = features.shape, labels.shape
-        assert shapes.setdefault(augmentation.frames_kept.shape[1], shape) == shape
+        assert shapes.setdefault(Augmentation(*augmentation).frames_kept.shape[1], shape) == shape
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
