@@ -18,6 +18,7 @@ def main() -> None:
     add("--stream", action="store_true", help="recognise in chunks of 100 ms; needs model=streaming")
     add("--rate", type=int, default=16000, help="the sample rate of standard input (default: 16000)")
     add("--greedy", action="store_true", help="skip the search and the LM")
+    add("--adapt", action="store_true", help="first adapt a run's model to the speaker of all the files")
     add("--one-pass", action="store_true", help="skip the second pass, if the model has a neural LM")
     add("--beam", type=int, metavar="N", help="the width of the search")
     add("--hotword", action="append", default=[], metavar="WORD", help="favour a word; may be repeated")
@@ -31,16 +32,16 @@ def main() -> None:
     if args.tolerance != 1 and not args.grammar:
         parser.error("--tolerance needs --grammar")
     searches = args.beam or args.hotword or args.hotword_bonus or args.grammar or args.nbest > 1
-    if args.model.startswith(HUB) and (searches or args.stream):
-        parser.error(f"an {HUB} model has no --stream, --beam, --hotword, --grammar or --nbest")
+    if args.model.startswith(HUB) and (searches or args.stream or args.adapt):
+        parser.error(f"an {HUB} model has no --stream, --adapt, --beam, --hotword, --grammar or --nbest")
 
     with cli.command():
         from asrkit.inference.jobs import plan
         from asrkit.inference.transcribing import STDIN, transcribe_jobs
 
-        if STDIN in args.audio and (args.channel or args.format in ANNOTATIONS):
+        if STDIN in args.audio and (args.channel or args.adapt or args.format in ANNOTATIONS):
             parser.error(
-                f"--channel and the formats {', '.join(ANNOTATIONS)} need a file, not standard input"
+                f"--channel, --adapt and the formats {', '.join(ANNOTATIONS)} need a file, not standard input"
             )
         jobs = plan(args.audio, args.format, args.output_dir, args.channel)
         recognizer = load_model(
@@ -53,6 +54,10 @@ def main() -> None:
             grammar=args.grammar,
             tolerance=args.tolerance,
         )
+        if args.adapt:
+            from asrkit.pipeline.speakers import adapt_to_jobs
+
+            recognizer = adapt_to_jobs(recognizer, Path(args.model).expanduser(), jobs, args.device)
         transcribe_jobs(recognizer, jobs, args)
 
 

@@ -355,6 +355,9 @@ class DecoderConfig:
     neural_weight: float | None = key(
         None, "The share of lm_weight that goes to lm.neural; tuned on dev", within=SHARE, needs=_searches
     )
+    adapt: bool = key(
+        False, "Adapt the model to each speaker of a scored set, without transcripts", needs=_searches
+    )
     hotwords: list[str] = key([], "Words to favour", needs=_searches)
     hotword_bonus: float = key(5.0, "Added for each of those words", within=WEIGHT, needs=_searches)
     calibration: Any = key(None, "The weights behind word confidences; fitted on dev", incidental=True)

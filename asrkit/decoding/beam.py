@@ -1,30 +1,27 @@
-"""Beam search over one utterance or stream: the kernels' memory, and their results as words."""
+"""Beam search over one utterance or stream: the kernels' memory, and the hypotheses that it holds."""
 
 import math
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from asrkit.decoding import search
 from asrkit.decoding.confidence import DEFAULT_CALIBRATION, with_confidences
-from asrkit.decoding.graph import NO_WORD, SPELT_WORD, Graph, Weights, new_graph
-from asrkit.decoding.hotwords import hot_phrases, phrase_tree
-from asrkit.decoding.hypothesis import Emission, Hypothesis, Word, make_word
-from asrkit.decoding.lattice import Lattice, Token
-from asrkit.decoding.prefix_tree import PrefixTree, prefix_tree
+from asrkit.decoding.graph import NO_WORD, SPELT_WORD, Weights
+from asrkit.decoding.hypothesis import Hypothesis, Word
+from asrkit.decoding.lattice import Lattice
 from asrkit.decoding.rescoring import WIDTH, SecondPass
 from asrkit.decoding.silence import SilenceTest
+from asrkit.decoding.space import SearchSpace
+from asrkit.decoding.words import Past, WordReader
 from asrkit.ngram.backoff import advance
-from asrkit.ngram.model import BEGIN, CONTEXT, GRAM, MARKERS, UNKNOWN, NgramModel
-from asrkit.tokenizer import WORD_START, Tokenizer
+from asrkit.ngram.model import BEGIN
 
 TRACE_FRAMES = 256  # the trace starts with room for this many frames of a wholly new beam
 LOWEST_LOG_PROB = -1000
 WIDTHS = {"ctc": 9.0, "crf": 5.5}  # the CRF's scores lie closer together
 IMPLAUSIBLE = -7.5  # a token that plain CTC finds less likely loses the difference from the CRF's score
-NO_LM = NgramModel(list(MARKERS), [len(MARKERS)], np.zeros(4, GRAM), np.zeros(2, CONTEXT))
 
 
 def beam_width(size: int, lm_weight: float, output: str = "ctc") -> float:
@@ -38,41 +35,6 @@ def searched_scores(outputs: np.ndarray, tokens: int, output: str) -> np.ndarray
     if output == "crf" and outputs.shape[1] > tokens:
         scores = outputs[:, tokens:] + np.minimum(scores - IMPLAUSIBLE, 0)
     return np.fmax(scores, LOWEST_LOG_PROB, dtype=np.float32, order="C")
-
-
-class SearchSpace:
-    """What all searches with one tokenizer and language model share."""
-
-    def __init__(
-        self,
-        tokenizer: Tokenizer,
-        lm: NgramModel,
-        tree: PrefixTree,
-        texts: list[str],
-        phrases: Sequence[Sequence[str]] = (),
-    ) -> None:
-        self.tokenizer, self.lm, self.tree, self.texts = tokenizer, lm, tree, texts
-        self._phrases = phrase_tree(phrases, texts)
-        self._idle: list[Graph] = []
-
-    @classmethod
-    def of(cls, tokenizer: Tokenizer, lm: NgramModel | None, hotwords: Sequence[str]) -> "SearchSpace":
-        lm = lm or NO_LM
-        phrases = hot_phrases(tokenizer, lm, hotwords)
-        tree, texts = prefix_tree(tokenizer, lm, [word for phrase in phrases for word in phrase])
-        return cls(tokenizer, lm, tree, texts, phrases)
-
-    @contextmanager
-    def graph(self, weights: Weights) -> Iterator[Graph]:
-        """Lend a graph that no other thread is using."""
-        try:
-            graph = self._idle.pop()
-        except IndexError:
-            graph = new_graph(self.lm, self.tree, self._phrases, weights)
-        if graph.weights != weights:
-            graph = graph._replace(weights=weights, arcs=np.zeros_like(graph.arcs))
-        yield graph
-        self._idle.append(graph)
 
 
 class BeamStream:
@@ -106,8 +68,8 @@ class BeamStream:
             advance(space.lm.grams, space.lm.contexts, 0, BEGIN)[1],
         )
         self._frame, self._size, self._traced = 0, 1, 1
-        self._settled: list[Word] = []  # the words that all prefixes share, which have left the trace
-        self._settled_context = int(empty["context"])
+        self._reader = WordReader(space, int(empty["context"]))
+        self._shown: dict[int, Past] = {}  # the words of earlier partial results, with their margins then
 
     def accept(self, log_probs: np.ndarray) -> None:
         """Take the next frames, (T, V); or a CRF model's (T, 2 V)."""
@@ -132,7 +94,11 @@ class BeamStream:
         """The best prefix so far. With phones, its unfinished word is left out."""
         prefixes = self._beam.prefixes[: self._size]
         best = prefixes[np.argmax(prefixes["total"] + prefixes["ahead"])]
-        return self._hypothesis(self._beam.trace, best, SPELT_WORD if self._space.tree.open else NO_WORD)
+        unfinished = SPELT_WORD if self._space.tree.open else NO_WORD
+        words = self._reader.read(self._beam.trace, int(best["trace"]), unfinished, self._frame, self._shown)[
+            0
+        ]
+        return self._hypothesis(words, best["total"])
 
     def best_score(self) -> float:
         return float(self._beam.prefixes["total"][: self._size].max())
@@ -141,6 +107,7 @@ class BeamStream:
         return self.nbest()[0]
 
     def nbest(self) -> list[Hypothesis]:
+        self._shown = {}
         found = self.endings() or [self.partial()]
         if self._silence and self._silence.beats(found[0].text):
             return [Hypothesis((), found[0].score)]
@@ -156,7 +123,8 @@ class BeamStream:
             search.note_endings(trace, endings[:count], endings["total"][:count].argmax())
         found: dict[str, Hypothesis] = {}
         for index in np.argsort(-endings["total"][:count], kind="stable"):
-            hypothesis = self._hypothesis(trace, endings[index], endings[index]["text"])
+            total, last, text = endings[["total", "trace", "text"]].item(index)
+            hypothesis = self._hypothesis(self._reader.read(trace, last, text, self._frame)[0], total)
             found.setdefault(hypothesis.text, hypothesis)
             if len(found) == self._beam.nbest:
                 break
@@ -168,49 +136,15 @@ class BeamStream:
         trace, merges = self._beam.trace[: self._traced], self._beam.merges
         lattice = Lattice(trace, merges[1 : merges[0]["into"] + 1], endings, self._frame, WIDTH)
         found: dict[str, Hypothesis] = {}
-        for score, tokens in second_pass.best_paths(lattice, self._spell, self._nbest):
+        for score, tokens in second_pass.best_paths(lattice, self._reader.spell, self._nbest):
             path = np.array([tokens[0], *((n, *each[1:]) for n, each in enumerate(tokens))], search.TRACE)
-            words = self._words(path, len(tokens) - 1, tokens[-1].text)[0]
-            words = [_with_margin(word, first) for word in words]
-            hypothesis = Hypothesis(with_confidences(words, self._calibration), first.score + score)
+            words = self._reader.read(path, len(tokens) - 1, tokens[-1].text, self._frame)[0]
+            hypothesis = self._hypothesis([_with_margin(word, first) for word in words], first.score + score)
             found.setdefault(hypothesis.text, hypothesis)
         return list(found.values())
 
-    def _spell(self, text: int, tokens: Sequence[Token | Emission]) -> str:
-        if text >= 0:
-            return self._space.texts[text]
-        return self._space.tokenizer.decode([each.token for each in tokens])
-
-    def _hypothesis(self, trace: np.ndarray, prefix: np.void, last_text: int) -> Hypothesis:
-        words = self._words(trace, int(prefix["trace"]), last_text)[0]
-        return Hypothesis(with_confidences(words, self._calibration), float(prefix["total"]))
-
-    def _words(self, trace: np.ndarray, index: int, text: int) -> tuple[list[Word], int]:
-        """All words up to a token of the trace, which ends the word `text`; and the LM's context then."""
-        tokenizer, lm = self._space.tokenizer, self._space.lm
-        groups: list[tuple[int, list[Emission]]] = [(text, [])]
-        limit = self._frame
-        while index:
-            index, token, before, start, end, log_prob, margin = trace.item(index)
-            groups[-1][1].append(Emission(token, start, min(end, limit), log_prob, margin))
-            limit = start
-            if before != NO_WORD:
-                groups.append((before, []))
-        words, context = self._settled.copy(), self._settled_context
-        for text, backwards in reversed(groups):
-            if text == NO_WORD or not backwards:
-                continue
-            emissions = backwards[::-1]
-            spelt = self._spell(text, emissions)
-            known = 0 <= text < len(lm.words)
-            in_context, context = advance(lm.grams, lm.contexts, context, text if known else UNKNOWN)
-            costs = (-float(lm.grams["log_prob"][text + 1]), -in_context) if known else None
-            word = make_word(spelt, emissions, tokenizer.tokens, costs)
-            if words and not tokenizer.tokens[emissions[0].token].startswith(WORD_START):
-                words[-1] = _joined(words[-1], word)
-            elif spelt:
-                words.append(word)
-        return words, context
+    def _hypothesis(self, words: list[Word], score: float) -> Hypothesis:
+        return Hypothesis(with_confidences(words, self._calibration), float(score))
 
     def _grow(self) -> None:
         """A lattice needs the dead prefixes too."""
@@ -233,14 +167,14 @@ class BeamStream:
         if len(word_starts) > 1:  # the last shared word stays, as a later contest may lower its margin
             cut = trace[word_starts[-2]]
             trace["end"][cut["parent"]] = min(trace["end"][cut["parent"]], cut["start"])
-            self._settled, self._settled_context = self._words(trace, int(cut["parent"]), cut["text"])
+            self._reader.settled = self._reader.read(trace, int(cut["parent"]), cut["text"], self._frame)
             cut["text"], alive[1 : word_starts[-2]] = NO_WORD, False
         numbers = np.cumsum(alive) - 1
         kept = trace[: self._traced][alive]
         kept["parent"], tips[:] = numbers[kept["parent"]], numbers[tips]
         if len(kept) > len(trace) // 2:
             self._beam = self._beam._replace(trace=np.zeros(2 * len(trace), search.TRACE))
-        self._traced = len(kept)
+        self._traced, self._shown = len(kept), {}
         self._beam.trace[: len(kept)] = kept
 
 
@@ -252,10 +186,3 @@ def _with_margin(word: Word, first: Hypothesis) -> Word:
     return replace(
         word, evidence=word.evidence._replace(margin=next((old.evidence.margin for old in same), 0.0))
     )
-
-
-def _joined(first: Word, second: Word) -> Word:
-    """Two words of the language model that are written without a space between them."""
-    weaker = min(first, second, key=lambda word: word.evidence.margin)
-    evidence = weaker.evidence._replace(tokens=first.evidence.tokens + second.evidence.tokens)
-    return replace(first, text=first.text + second.text, end=second.end, evidence=evidence)

@@ -1,7 +1,6 @@
 """The probability that a word is right: a logistic regression on what the search saw, fitted on dev."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -40,7 +39,8 @@ def with_confidences(words: Sequence[Word], weights: Sequence[float]) -> tuple[W
     if not words:
         return ()
     chances = _sigmoid(features(words) @ weights).tolist()
-    return tuple(replace(word, confidence=chance) for word, chance in zip(words, chances, strict=True))
+    pairs = zip(words, chances, strict=True)
+    return tuple(Word(word.text, word.start, word.end, chance, word.evidence) for word, chance in pairs)
 
 
 def features(words: Sequence[Word]) -> np.ndarray:

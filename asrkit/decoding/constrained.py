@@ -6,11 +6,12 @@ from functools import cache
 import numpy as np
 
 from asrkit.decoding.automaton import Automaton
-from asrkit.decoding.beam import NO_LM, BeamStream, SearchSpace
+from asrkit.decoding.beam import BeamStream
 from asrkit.decoding.grammar import Grammar
 from asrkit.decoding.graph import Weights
 from asrkit.decoding.hypothesis import Hypothesis
 from asrkit.decoding.prefix_tree import MAX_TOKENS, plain_tree, written_forms
+from asrkit.decoding.space import NO_LM, SearchSpace
 from asrkit.errors import UserError
 from asrkit.ngram.sentences import split_unspaced
 from asrkit.text.normalizer import normalize

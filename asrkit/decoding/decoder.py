@@ -49,7 +49,7 @@ class Decoder:
             self.config.neural_weight = NEURAL_WEIGHT
         self._tokenizer = tokenizer
         if config.name == "beam":
-            from asrkit.decoding.beam import SearchSpace  # greedy decoding does without Numba
+            from asrkit.decoding.space import SearchSpace  # greedy decoding does without Numba
 
             self._space = SearchSpace.of(tokenizer, lm, config.hotwords)
 

@@ -22,6 +22,10 @@ class Engine(Protocol):
     def batch(self, utterances: Sequence[np.ndarray]) -> list[np.ndarray]:
         """The outputs (T, columns) of each of several whole utterances."""
 
+    @property
+    def live(self) -> "Engine":
+        """The same model in the form that is quickest on short chunks."""
+
 
 def load_engine(stored: ModelFolder, device: str = "cpu") -> Engine:
     if not stored.is_export:
@@ -61,6 +65,10 @@ class OnnxEngine:
             None, {"waveform": samples, "state": state, "last": np.array(last)} | self._crf
         )
         return log_probs, state
+
+    @property
+    def live(self) -> "OnnxEngine":
+        return self
 
     def batch(self, utterances: Sequence[np.ndarray]) -> list[np.ndarray]:
         return [self(samples)[0] for samples in utterances]

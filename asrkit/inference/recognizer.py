@@ -1,9 +1,10 @@
 """A saved model and audio in, words out."""
 
+import copy
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache, partial
-from itertools import chain
+from itertools import chain, tee
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -15,7 +16,7 @@ from asrkit.audio.resampling import Resampler, convert
 from asrkit.decoding.decoder import Decoder
 from asrkit.decoding.grammar import Grammar, GrammarSource
 from asrkit.errors import UserError
-from asrkit.inference.engine import load_engine
+from asrkit.inference.engine import Engine, load_engine
 from asrkit.inference.segments import Segment, Segmenter
 from asrkit.inference.stream import Stream
 from asrkit.inference.transcript import Transcript, join
@@ -146,6 +147,24 @@ class Recognizer:
     def segments(self, audio: Audio, sample_rate: int | None = None) -> Iterator[Segment]:
         """The model's output for each stretch between the pauses at which `transcribe` cuts."""
         return self._segmenter(self._blocks(audio, sample_rate))
+
+    def pieces(self, audio: Audio, sample_rate: int | None = None) -> Iterator[np.ndarray]:
+        """The samples (N,) of each of those stretches in which something was heard."""
+        ahead, behind = tee(self._blocks(audio, sample_rate))
+        samples = np.zeros(0, np.float32)
+        for segment in self._segmenter(ahead):
+            length = round((segment.end - segment.start) * self.sample_rate)
+            while len(samples) < length:
+                samples = np.concatenate([samples, next(behind)])
+            piece, samples = np.split(samples, [length])
+            if segment.audible:
+                yield piece
+
+    def with_engine(self, engine: Engine) -> "Recognizer":
+        """The same decoder on other weights."""
+        other = copy.copy(self)
+        other._segmenter = Segmenter(engine, self.info, self.tokenizer.tokens)
+        return other
 
     def _batched(self, recordings: dict[int, np.ndarray], nbest: int) -> dict[int, Transcript]:
         order, results = sorted(recordings, key=lambda number: len(recordings[number])), {}

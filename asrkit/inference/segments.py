@@ -68,7 +68,7 @@ class Segmenter:
         if not self.streams:
             yield from self._offline(blocks)
             return
-        live = LiveSegmenter(self)
+        live = LiveSegmenter(self, self.engine)
         for block in blocks:
             yield from live.accept(block)
         yield from live.accept(np.zeros(0, np.float32), last=True)
@@ -161,8 +161,8 @@ class Segmenter:
 class LiveSegmenter:
     """One stream's audio since its last cut, and what a streaming model has made of it."""
 
-    def __init__(self, rules: Segmenter) -> None:
-        self._rules, self._first = rules, 0
+    def __init__(self, rules: Segmenter, engine: Engine) -> None:
+        self._rules, self._engine, self._first = rules, engine, 0
         self._audio = bytearray()  # float32; it grows and shrinks without copying the rest
         self._restart()
 
@@ -181,7 +181,7 @@ class LiveSegmenter:
             chunk = self._samples(self._heard, self._heard + step)
             self._heard += len(chunk)
             caught_up = 4 * self._heard == len(self._audio)
-            log_probs, self._state = rules.engine(chunk, self._state, last and caught_up)
+            log_probs, self._state = self._engine(chunk, self._state, last and caught_up)
             self._log_probs = np.concatenate([self._log_probs, log_probs]) if len(self._silent) else log_probs
             self._silent = np.concatenate([self._silent, rules.silent(log_probs)])
             cut = rules.find_cut(self._silent)

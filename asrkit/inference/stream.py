@@ -32,7 +32,8 @@ class Stream:
         nbest: int,
     ) -> None:
         self._resample = Resampler(sample_rate, segmenter.sample_rate)
-        self._segments, self._decoder_for, self._nbest = LiveSegmenter(segmenter), decoder_for, nbest
+        self._segments = LiveSegmenter(segmenter, segmenter.engine.live)
+        self._decoder_for, self._nbest = decoder_for, nbest
         self._new_endpoint = partial(Endpoint, info, segmenter.hop, segmenter.frame_seconds)
         self._finished = self._answered = False
         self.set_grammar(grammar)

@@ -1,6 +1,7 @@
 """A trained model run by torch, a whole utterance or a chunk at a time."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ import torch
 from torch.nn.utils.rnn import pad_sequence
 
 from asrkit.audio.fbank import Fbank
+from asrkit.inference.engine import Engine, OnnxEngine
 from asrkit.models.acoustic import AcousticModel
 from asrkit.ops.devices import choose_device
 from asrkit.store.model_folder import ModelFolder
@@ -19,6 +21,15 @@ class TorchEngine:
         assert features.sample_rate
         self.fbank = Fbank(features.sample_rate, features.bins).to(self.device)
         self.model = AcousticModel.restore(stored).to(self.device)
+
+    @cached_property
+    def live(self) -> Engine:
+        """On a few frames, torch's cost for each operation outweighs the arithmetic."""
+        if self.device.type != "cpu":
+            return self
+        from asrkit.onnx.graph import build_graph
+
+        return OnnxEngine(build_graph(self.fbank, self.model, int8=False).SerializeToString())
 
     @torch.inference_mode()
     def batch(self, utterances: Sequence[np.ndarray]) -> list[np.ndarray]:

@@ -17,9 +17,10 @@ from asrkit.data.utterance import Utterance
 from asrkit.data.waveforms import each_waveform, read_waveforms
 from asrkit.errors import UserError
 from asrkit.files import atomic, write_text
-from asrkit.inference.engine import Engine, OnnxEngine, require
+from asrkit.inference.engine import Engine, OnnxEngine
 from asrkit.inference.recognizer import Recognizer
 from asrkit.inference.torch_engine import TorchEngine
+from asrkit.onnx.graph import build_graph
 from asrkit.scoring.edits import error_rates
 from asrkit.store.model_folder import ModelFolder, describe_export, write_model
 from asrkit.store.results import read_decode, read_results
@@ -46,9 +47,6 @@ REQUIREMENTS = dict.fromkeys(
 
 def export(model: Path, out: Path, int8: bool = False) -> dict[str, Any]:
     """Write the folder `out`, whole or not at all, and return what its export.json records."""
-    require("onnx")
-    from asrkit.onnx.graph import build_graph
-
     stored = ModelFolder(model)
     if stored.is_export:
         raise UserError(f"{model} is an export already; name the run that it came from")

@@ -23,15 +23,19 @@ from asrkit.errors import UserError
 from asrkit.models.acoustic import AcousticModel
 from asrkit.pipeline.fit import save_model
 from asrkit.pipeline.language_model import LanguageModels, build_lm, lm_digest, own_files
+from asrkit.pipeline.speakers import speaker_models, training_transcripts
 from asrkit.scoring.calibration import assess, right_words
 from asrkit.store.model_folder import ModelFolder
 from asrkit.store.results import Row, Search, save_results, write_decode
 from asrkit.store.run_folder import RunFolder
 from asrkit.tokenizer import Tokenizer
+from asrkit.training.adaptation import Adapter
 from asrkit.training.evaluation import log_probabilities
 from asrkit.training.hardware import Hardware
 
 log = logging.getLogger(__name__)
+
+Heard = tuple[list[str], np.ndarray]  # an utterance's words and their confidences
 
 
 @dataclass
@@ -120,7 +124,12 @@ class Recognition:
             decoders[search.name] = self.decoder(search, lm)
         for name, speech in sets.items():
             shared = count_shared(speech, train) if train else {}
-            for decoder, words in zip(decoders, self.recognize(speech, [*decoders.values()]), strict=True):
+            if search.tuned.adapt and search.name in decoders:
+                [greedy] = self.recognize(speech, [decoders["greedy"]])
+                found = [greedy, self._recognize_adapted(speech, decoders[search.name])]
+            else:
+                found = self.recognize(speech, [*decoders.values()])
+            for decoder, words in zip(decoders, found, strict=True):
                 if decoder == "greedy":
                     said, unit, record = (
                         [greedy_reference(tokenizer, text) for text in speech.texts],
@@ -142,9 +151,19 @@ class Recognition:
     def decoder(self, search: Search, lm: LanguageModels) -> Decoder:
         return Decoder(self.tokenizer, lm.ngram, search.tuned, lm.second_pass(self.hardware))
 
-    def recognize(
-        self, speech: SpeechSet, decoders: list[Decoder]
-    ) -> list[list[tuple[list[str], np.ndarray]]]:
+    def _recognize_adapted(self, speech: SpeechSet, decoder: Decoder) -> list[Heard]:
+        def first_pass(sample: SpeechSet) -> list[str]:
+            [heard] = self.recognize(sample, [decoder.with_settings(neural_weight=None)])
+            return [" ".join(words) for words, _ in heard]
+
+        adapter = Adapter(self.model, self.tokenizer, training_transcripts(self.folder))
+        found: dict[int, Heard] = {}
+        for indices, model in speaker_models(adapter, speech, first_pass):
+            [heard] = replace(self, model=model or self.model).recognize(speech.select(indices), [decoder])
+            found |= zip(indices, heard, strict=True)
+        return [found[index] for index in range(len(speech))]
+
+    def recognize(self, speech: SpeechSet, decoders: list[Decoder]) -> list[list[Heard]]:
         """By decoder, each utterance's words and confidences. One batch's outputs are held at a time."""
         found: list[list] = [[None] * len(speech) for _ in decoders]
         for batch in log_probabilities(self.model, speech, self.hardware):

@@ -1,6 +1,6 @@
 """The command line, from Python. Each method imports its stage, so that opening a run needs no torch."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -11,7 +11,7 @@ from asrkit.store.results import Row, read_results
 from asrkit.store.run_folder import RunFolder
 
 if TYPE_CHECKING:
-    from asrkit.inference.recognizer import Recognizer
+    from asrkit.inference.recognizer import Audio, Recognizer
 
 Place = str | PathLike[str]
 
@@ -80,6 +80,16 @@ class Run:
         from asrkit.inference.recognizer import Recognizer
 
         return Recognizer.load(self.path, **options)
+
+    def adapted(
+        self, audio: Iterable["Audio"], sample_rate: int | None = None, **options: Any
+    ) -> "Recognizer":
+        """That recogniser, adapted to the speaker of these recordings. They need no transcripts."""
+        from asrkit.pipeline.speakers import adapt_recognizer
+
+        recordings = [audio] if isinstance(audio, str | PathLike) or hasattr(audio, "shape") else audio
+        device = options.get("device", "cpu")
+        return adapt_recognizer(self.recognizer(**options), self.path, recordings, sample_rate, device)  # type: ignore[arg-type]
 
     def decode(self, *overrides: str) -> list[Row]:
         """`asrkit decode`. Returns the rows that it wrote."""

@@ -80,7 +80,7 @@ EFFECTS = {
 }
 # Keys that name files or presets, or the hardware, have tests of their own.
 ELSEWHERE = """
-data.unlabeled data.rounds decoder.output
+data.unlabeled data.rounds decoder.output lm.neural lm.neural_tokens decoder.neural_weight decoder.adapt
 model.layer dropout.layers dropout.rates features.silence decoder.calibration augment.noise augment.rooms
 data.language data.columns data.transcript_suffix data.tiers lm.transcript_weight lm.vocabulary
 recipe run_dir corpus_dir data.corpus data.train data.dev data.test data.normalizer
