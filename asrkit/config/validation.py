@@ -33,8 +33,6 @@ def validate_lm(lm: LMConfig) -> None:
         raise UserError(
             f"lm.neural={lm.neural} is unknown; give lstmp, or {HUB}NAME for a Hugging Face model"
         )
-    if lm.neural == "lstmp" and lm.arpa and lm.name != "none":
-        raise UserError("lm.neural=lstmp learns from text, which lm.arpa lacks; set lm.neural=null")
     if len(lm.prune) > lm.order or any(low > high for low, high in pairwise(lm.prune)):
         raise UserError(
             f"cannot prune by {lm.prune}; give up to {lm.order} counts that never fall, such as 0 0 1"

@@ -81,14 +81,15 @@ class BeamStream:
         log_probs = searched_scores(log_probs, tokens, self._output)
         log_probs[:, 0] -= self._weights.blank_penalty
         ranked = np.argsort(-log_probs, axis=1)
-        first = self._frame
+        first, stopped = self._frame, False
         with self._space.graph(self._weights) as graph:
             while (done := self._frame - first) < len(log_probs):
-                if search.needs_room(self._beam, self._traced):
+                if stopped:
                     self._grow() if self._second_pass else self._make_room()
                 self._frame, self._size, self._traced = search.search(
                     graph, self._beam, log_probs[done:], ranked[done:], self._frame, self._size, self._traced
                 )
+                stopped = True
 
     def partial(self) -> Hypothesis:
         """The best prefix so far. With phones, its unfinished word is left out."""

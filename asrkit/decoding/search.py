@@ -65,7 +65,7 @@ def search(
     The last three arguments, the counts of frames, prefixes and traced tokens, are returned updated.
     """
     for t in range(len(log_probs)):
-        if needs_room(beam, traced):
+        if _needs_room(beam, traced):
             break
         count = _extend(graph, beam, log_probs[t], ranked[t], size)
         merged = beam.merges[0].into if len(beam.merges) else 0
@@ -86,7 +86,7 @@ def search(
 
 
 @inlined
-def needs_room(beam: Beam, traced: int) -> bool:
+def _needs_room(beam: Beam, traced: int) -> bool:
     """Whether the next frame could overfill the trace or the merges."""
     merges_full = len(beam.merges) > 0 and beam.merges[0].into + len(beam.candidates) >= len(beam.merges)
     return merges_full or traced + len(beam.prefixes) > len(beam.trace)

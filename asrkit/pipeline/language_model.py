@@ -1,5 +1,6 @@
 """From a run's `lm` settings, which may name public files, to its language models."""
 
+import logging
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -17,6 +18,8 @@ from asrkit.ngram.model import NgramModel
 from asrkit.pipeline.neural_lm import prepare_neural
 from asrkit.store.neural_files import NeuralFiles
 from asrkit.training.hardware import Hardware
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -64,7 +67,11 @@ def build_lm(config: Config, sets: dict[str, SpeechSet], hardware: Hardware) -> 
         source = replace(source, prune=lm.prune or PRUNE[: lm.order], vocabulary=lm.vocabulary or VOCABULARY)
     transcripts, dev = sets["train"].texts, sets["dev"].texts
     ngram = prepare_lm(source, transcripts, rules, dev)
-    if not lm.neural:
+    if lacks_text := lm.neural == "lstmp" and lm.arpa:
+        log.warning(
+            "warning: there is no second pass, as lm.neural=lstmp learns from text and lm.arpa has none"
+        )
+    if lacks_text or not lm.neural:
         return LanguageModels(ngram)
     text = LMText(source, transcripts, rules, dev)
     models = LanguageModels(ngram, prepare_neural(lm, text, dev, config.trainer.precision, hardware))

@@ -80,10 +80,11 @@ def test_the_lattice_holds_more_sentences_than_the_beam_with_their_own_scores(mo
     assert [word.start for word in found[0].words] == list(range(3, 72, 9))
 
 
-def test_tuning_switches_off_a_second_pass_that_harms():
+def test_tuning_turns_down_a_second_pass_that_harms():
     tokenizer, lm = pieces(TEXT), language_model(TEXT)
     wrong = language_model([" ".join(lm.words[3:]), *["a rat", "a", "rat a"] * 5000])
     frames = [noisy(tokenizer, text, seed) for seed, text in enumerate(TEXT * 2)]
     config = DecoderConfig(**CLOSED)
-    assert tune(tokenizer, lm, config, frames, TEXT * 2, neural=Wordwise(wrong)).neural_weight == 0
+    assert tune(tokenizer, lm, config, frames, TEXT * 2, neural=Wordwise(wrong)).neural_weight < 0.5
+    assert tune(tokenizer, lm, config, frames, TEXT * 2, neural=Wordwise(lm)).neural_weight == 0.5
     assert tune(tokenizer, lm, config, frames, TEXT * 2).neural_weight is None

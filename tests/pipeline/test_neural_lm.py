@@ -114,10 +114,13 @@ def test_a_run_takes_a_second_pass_into_its_model(run, causal, tone_corpus, tmp_
         assert run.recognizer().transcribe(audio) == after
 
 
-@pytest.mark.parametrize(
-    ("override", "cause"),
-    [("lm.neural=gpt", "hf:NAME"), ("lm.neural=lstmp lm.arpa=x.arpa", "learns from text")],
-)
-def test_a_neural_model_that_cannot_be_had_is_refused(run, override, cause):
-    with pytest.raises(UserError, match=cause):
-        run.decode(*override.split())
+def test_an_unknown_kind_is_refused(run):
+    with pytest.raises(UserError, match="hf:NAME"):
+        run.decode("lm.neural=gpt")
+
+
+def test_an_arpa_file_has_no_text_to_learn_from(run, tmp_path, command, caplog):
+    (tmp_path / "text.txt").write_text("ab cad\nbd dc\n" * 10)
+    command("lm", tmp_path / "text.txt", "--output", tmp_path / "lm.arpa")
+    row = run.decode("lm.neural=lstmp", f"lm.arpa={tmp_path}/lm.arpa")[-1]
+    assert row["settings"]["neural_weight"] is None and "no second pass" in caplog.text
