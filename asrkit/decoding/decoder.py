@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from asrkit.decoding.beam import BeamStream
     from asrkit.decoding.rescoring import NeuralLM
 
-NEURAL_WEIGHT = 0.5
+NEURAL_WEIGHT = 0.6
 DEFAULT_WEIGHTS = {"ctc": (0.7, 0.5, 0.5, 0.0), "crf": (0.8, 0.0, -0.5, 0.0)}
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from asrkit.config import DecoderConfig
 from asrkit.config.schema import DECODER_WEIGHTS
 from asrkit.decoding.confidence import default_calibration, features, fit_calibration
-from asrkit.decoding.decoder import NEURAL_WEIGHT, Decoder, open_weights
+from asrkit.decoding.decoder import Decoder, open_weights
 from asrkit.decoding.greedy import greedy_reference
 from asrkit.ngram.model import NgramModel
 from asrkit.scoring.calibration import right_words
@@ -32,7 +32,6 @@ EXCHANGE = {"word_bonus": -1, "blank_penalty": 1}
 CHARACTER_ERROR = 0.05  # in word errors; it settles ties
 # Above this share of wrong words, leaving words out lowers the WER, so characters count for more.
 WEAK, WEAK_CHARACTER_ERROR = 0.4, 0.4
-NEURAL_WEIGHTS = (NEURAL_WEIGHT, 0.25, 0.0)
 ERRORS_PER_STEP = 0.5  # what each step away from the defaults must gain
 
 Point = tuple[float, ...]  # the free weights, in steps from their defaults
@@ -75,8 +74,10 @@ def tune(
     free = [name for name in STEPS if getattr(config, name) is None and (lm or name != "lm_weight")]
     decoder = decoder.with_settings(**_tune_weights(decoder, free, errors)) if free else decoder
     if share and config.neural_weight is None:
-        share = min(
-            NEURAL_WEIGHTS, key=lambda each: errors(decoder.with_settings(neural_weight=each), config.beam)
+        without = errors(decoder, config.beam)
+        trials = (decoder.with_settings(neural_weight=each) for each in (share, share / 2))
+        share = next(
+            (each.config.neural_weight for each in trials if errors(each, config.beam) <= without), 0.0
         )
     return replace(decoder.config, neural_weight=share)
 

@@ -7,5 +7,7 @@ trainer:
   epochs: 35
 lm:
   text: gutenberg
+  neural: lstmp
 decoder:
   beam: 300
+  adapt: true

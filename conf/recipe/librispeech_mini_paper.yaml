@@ -19,5 +19,6 @@ trainer:
   epochs: 20
 lm:
   transcript_weight: 0
+  neural: null
 decoder:
-  beam: 300
+  adapt: false

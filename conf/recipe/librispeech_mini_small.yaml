@@ -8,5 +8,8 @@ model:
   cell_dim: 192
 trainer:
   epochs: 30
+lm:
+  neural: null
 decoder:
   beam: 100
+  adapt: false

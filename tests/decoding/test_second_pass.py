@@ -85,6 +85,6 @@ def test_tuning_turns_down_a_second_pass_that_harms():
     wrong = language_model([" ".join(lm.words[3:]), *["a rat", "a", "rat a"] * 5000])
     frames = [noisy(tokenizer, text, seed) for seed, text in enumerate(TEXT * 2)]
     config = DecoderConfig(**CLOSED)
-    assert tune(tokenizer, lm, config, frames, TEXT * 2, neural=Wordwise(wrong)).neural_weight < 0.5
-    assert tune(tokenizer, lm, config, frames, TEXT * 2, neural=Wordwise(lm)).neural_weight == 0.5
+    assert tune(tokenizer, lm, config, frames, TEXT * 2, neural=Wordwise(wrong)).neural_weight < 0.6
+    assert tune(tokenizer, lm, config, frames, TEXT * 2, neural=Wordwise(lm)).neural_weight == 0.6
     assert tune(tokenizer, lm, config, frames, TEXT * 2).neural_weight is None
