@@ -122,7 +122,7 @@ def main() -> None:
     parser.add_argument("--corpus", default="librispeech_mini")
     parser.add_argument("--every", type=int, default=10, help="take one test utterance in this many")
     args = parser.parse_args()
-    recognizer = Recognizer.load(args.run_dir)
+    recognizer = Recognizer.load(args.run_dir, one_pass=True)
     if recognizer.lm is None:
         parser.error("this run has no language model")
     test = load_corpus(args.corpus, args.corpus_dir)["test"][:: args.every]

@@ -1,4 +1,4 @@
-"""Speed of transcribing and streaming on one core, the delay of a word, and the time to start.
+"""Speed of transcribing and streaming on one core, the delay of a word, and the time to start. No second pass.
 
 python -m scripts.benchmarks.inference OFFLINE_RUN STREAMING_RUN CORPUS_DIR
 """
@@ -109,9 +109,9 @@ def main() -> None:
         print(f"{len(paths)} {Path(paths[0]).suffix} files, {seconds:.0f} s; speeds in times real time.\n")
         print("| Offline, file to text | Greedy | With the LM | Command on one file, s |\n|---|---|---|---|")
         for name, folder in engines(args.offline_run, Path(scratch)):
-            recognizers = (Recognizer.load(folder, greedy=greedy) for greedy in (True, False))
+            recognizers = (Recognizer.load(folder, greedy=greedy, one_pass=True) for greedy in (True, False))
             speeds = [times_real_time(each.transcribe, paths, seconds)[0] for each in recognizers]
-            start_up = wall_time("-m", "asrkit.transcribe", folder, paths[0])
+            start_up = wall_time("-m", "asrkit.transcribe", folder, paths[0], "--one-pass")
             print(f"| {name} | {' | '.join(speeds)} | {start_up:.2f} |")
         print(f"| a bare `import torch` | | | {wall_time('-c', 'import torch'):.2f} |\n")
 
@@ -122,7 +122,7 @@ def main() -> None:
         )
         for name, folder in engines(args.streaming_run, Path(scratch)):
             for greedy in (True, False):
-                work = partial(follow, Recognizer.load(folder, greedy=greedy))
+                work = partial(follow, Recognizer.load(folder, greedy=greedy, one_pass=True))
                 speed, histories = times_real_time(work, recordings, seconds)
                 lags = [
                     lag for pair in zip(histories, recordings, strict=True) for lag in delays(*pair, aligner)

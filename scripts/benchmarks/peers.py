@@ -5,6 +5,7 @@ A MODEL is one of ours, hf:NAME, or pocketsphinx (pip install pocketsphinx). Loa
 
 import argparse
 import multiprocessing
+import os
 import resource
 import time
 from collections.abc import Callable
@@ -38,9 +39,6 @@ def load(model: str) -> tuple[Callable[[str], str], list[Path]]:
             *(Path(decoder.config[key]) for key in ("lm", "dict")),
         ]
         return sphinx, files
-    import torch
-
-    torch.set_num_threads(1)
     if model.startswith(HUB):
         from asrkit.inference.hub import model_folder
         from asrkit.inference.teachers import load_teacher
@@ -78,6 +76,7 @@ def main() -> None:
     paths, references = [each.audio for each in test], [each.text for each in test]
     print(f"{len(test)} utterances, {len(' '.join(references).split()):,} words\n")
     print("| Model | WER | Size, MB | Times real time | Memory, MB |\n|---|--:|--:|--:|--:|")
+    os.environ["OMP_NUM_THREADS"] = "1"  # for torch, which an export must not import
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as pool:
         for model in args.models:
             print(pool.submit(measure, model, paths, references).result(), flush=True)
