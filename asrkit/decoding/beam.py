@@ -18,7 +18,7 @@ from asrkit.decoding.words import Past, WordReader
 from asrkit.ngram.backoff import advance
 from asrkit.ngram.model import BEGIN
 
-TRACE_FRAMES = 256  # the trace starts with room for this many frames of a wholly new beam
+TRACE_FRAMES = 64  # the trace starts with room for this many frames of a wholly new beam
 LOWEST_LOG_PROB = -1000
 WIDTHS = {"ctc": 9.0, "crf": 5.5}  # the CRF's scores lie closer together
 IMPLAUSIBLE = -7.5  # a token that plain CTC finds less likely loses the difference from the CRF's score
@@ -70,6 +70,7 @@ class BeamStream:
         self._frame, self._size, self._traced = 0, 1, 1
         self._reader = WordReader(space, int(empty["context"]))
         self._shown: dict[int, Past] = {}  # the words of earlier partial results, with their margins then
+        self._last_partial: tuple[list[Word], tuple[Word, ...]] = [], ()  # without and with confidences
 
     def accept(self, log_probs: np.ndarray) -> None:
         """Take the next frames, (T, V); or a CRF model's (T, 2 V)."""
@@ -99,7 +100,9 @@ class BeamStream:
         words = self._reader.read(self._beam.trace, int(best["trace"]), unfinished, self._frame, self._shown)[
             0
         ]
-        return self._hypothesis(words, best["total"])
+        if words != self._last_partial[0]:
+            self._last_partial = words, with_confidences(words, self._calibration)
+        return Hypothesis(self._last_partial[1], float(best["total"]))
 
     def best_score(self) -> float:
         return float(self._beam.prefixes["total"][: self._size].max())
@@ -108,7 +111,7 @@ class BeamStream:
         return self.nbest()[0]
 
     def nbest(self) -> list[Hypothesis]:
-        self._shown = {}
+        self._shown, self._last_partial = {}, ([], ())
         found = self.endings() or [self.partial()]
         if self._silence and self._silence.beats(found[0].text):
             return [Hypothesis((), found[0].score)]

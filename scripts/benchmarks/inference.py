@@ -1,4 +1,4 @@
-"""Speed of transcribing and streaming on one core, the delay of a word, and the time to start. No second pass.
+"""Speed of the first pass on one core, offline and streamed; the delay of a word; and the time to start.
 
 python -m scripts.benchmarks.inference OFFLINE_RUN STREAMING_RUN CORPUS_DIR
 """
@@ -121,7 +121,8 @@ def main() -> None:
             sep="\n",
         )
         for name, folder in engines(args.streaming_run, Path(scratch)):
-            for greedy in (True, False):
+            # A phone model's greedy output has no words to time.
+            for greedy in (True, False) if ModelFolder(folder).tokenizer.unit == "word" else (False,):
                 work = partial(follow, Recognizer.load(folder, greedy=greedy, one_pass=True))
                 speed, histories = times_real_time(work, recordings, seconds)
                 lags = [

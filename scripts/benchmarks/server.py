@@ -92,6 +92,7 @@ def main() -> None:
     parser.add_argument("--chunk", type=float, default=0.2, help="seconds in a message, as in Vosk's clients")
     parser.add_argument("--killed", type=float, default=0.2, help="the share of calls that vanish midway")
     parser.add_argument("--grammars", type=float, default=0.0, help="the share of calls with a phrase list")
+    parser.add_argument("--beam", help="the model's own by default")
     parser.add_argument("--corpus", default="demo")
     parser.add_argument("--corpus-dir", type=Path, default=Path())
     args = parser.parse_args()
@@ -104,6 +105,7 @@ def main() -> None:
         for each in load_corpus(args.corpus, args.corpus_dir)["test"][:100]
     ]
     command = ["-m", "asrkit.serve", args.model, "--port", "0", "--max-streams", str(2 * args.streams)]
+    command += ["--beam", args.beam] if args.beam else []
     with subprocess.Popen([sys.executable, *command], stdout=subprocess.PIPE, text=True) as server:
         try:
             uri = (server.stdout.readline() or sys.exit("the server did not start")).split()[-1]
