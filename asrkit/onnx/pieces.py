@@ -7,6 +7,8 @@ from torch import Tensor
 
 from asrkit.onnx.builder import FLOAT, Graph
 
+FLOAT_WEIGHTS = 150_000  # in the time loop, quantising a frame costs more than such a small product saves
+
 
 def affine(g: Graph, x: str, weight: np.ndarray, bias: Any, one_row: bool = False) -> str:
     """x (T, D) times weight (N, D), plus bias. In int8, every frame and every output has a scale of its own.
@@ -15,17 +17,27 @@ def affine(g: Graph, x: str, weight: np.ndarray, bias: Any, one_row: bool = Fals
     """
     if not g.int8:
         return g("Gemm", x, weight, bias, transB=1)
-    # Unsigned weights: with signed ones, x86 processors without VNNI saturate their sums.
-    steps = np.abs(weight).max(1).clip(1e-12) / 127
-    levels, zero = (np.round(weight.T / steps) + 128).astype(np.uint8), np.uint8(128)
+    if one_row and weight.size <= FLOAT_WEIGHTS:
+        levels, steps = _quantized(weight, 127)
+        return g(
+            "Add", g("MatMul", x, g("Mul", g("Cast", levels, to=FLOAT), steps)), bias
+        )  # folded on loading
+    # x86 processors without VNNI saturate their sums unless one of the two factors has only seven bits.
     if one_row:
-        x, step, x_zero = g("DynamicQuantizeLinear", x, outputs=3)
-        product = g("Cast", g("MatMulInteger", x, levels, x_zero, zero), to=FLOAT)
+        (levels, steps), (x, step, zero) = _quantized(weight, 64), g("DynamicQuantizeLinear", x, outputs=3)
+        product = g("Cast", g("MatMulInteger", x, levels, zero), to=FLOAT)
         return g("Add", g("Mul", product, g("Mul", step, steps)), bias)
+    (levels, steps), zero = _quantized(weight, 127), np.uint8(64)
     peak = g("Max", g("ReduceMax", g("Abs", x), axes=[1]), 1e-12)
-    x = g("QuantizeLinear", g("Div", x, peak), 1 / 127, zero)
-    product = g("Cast", g("MatMulInteger", x, levels, zero, zero), to=FLOAT)
-    return g("Add", g("Mul", g("Mul", product, steps / 127), peak), bias)
+    x = g("QuantizeLinear", g("Div", x, peak), 1 / 63, zero)
+    product = g("Cast", g("MatMulInteger", x, levels, zero), to=FLOAT)
+    return g("Add", g("Mul", g("Mul", product, steps / 63), peak), bias)
+
+
+def _quantized(weight: np.ndarray, highest: int) -> tuple[np.ndarray, np.ndarray]:
+    """(N, D) as whole numbers (D, N) from -highest to highest, and each output's scale (N,)."""
+    steps = np.abs(weight).max(1).clip(1e-12) / highest
+    return np.round(weight.T / steps).astype(np.int8), steps
 
 
 def windows(g: Graph, x: str, width: int, stride: int) -> str:
