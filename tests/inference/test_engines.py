@@ -80,17 +80,19 @@ def test_the_streaming_model_looks_260_ms_ahead(engines):
         assert [len(engine(NOISE[:length], last=False)[0]) for length in (needed - 1, needed)] == [0, 1]
 
 
-def test_int8_reaches_the_weights_inside_the_time_loops(engines):
-    def operators(graph):
-        for node in graph.node:
-            yield node.op_type
-            for attribute in node.attribute:
-                yield from operators(attribute.g)
+@pytest.mark.parametrize("most_in_float", [0, 10**6])
+def test_int8_stores_every_matrix_in_bytes_however_the_time_loops_compute(
+    engines, most_in_float, monkeypatch
+):
+    def in_bytes(graph):
+        inner = (in_bytes(attribute.g) for node in graph.node for attribute in node.attribute)
+        return sum(inner) + sum(each.data_type == each.INT8 for each in graph.initializer)
 
+    monkeypatch.setattr("asrkit.onnx.pieces.FLOAT_WEIGHTS", most_in_float)
     original = engines("blstmp")["torch"]
-    floats, integers = (list(operators(build_graph(original.fbank, original.model, q).graph)) for q in (0, 1))
-    assert "Gemm" not in integers
-    assert integers.count("MatMulInteger") == floats.count("Gemm") == 2 + 2 * 2 * 4
+    graph = build_graph(original.fbank, original.model, int8=True)
+    assert in_bytes(graph.graph) == 2 + 2 * 2 * 4
+    assert OnnxEngine(graph.SerializeToString())(NOISE)[0] == pytest.approx(original(NOISE)[0], abs=0.3)
 
 
 @pytest.mark.parametrize("model", [{"cell": "gru"}, {"cell": "lstm", **FORWARD}])
