@@ -72,5 +72,5 @@ class HubLM:
         if state is not None:
             state.reorder_cache(torch.tensor(rows, device=device))
         given = torch.tensor([self._start * (state is None) + [piece] for piece in pieces], device=device)
-        result = self._model(given, past_key_values=state, use_cache=True)
-        return result.logits[:, -1].log_softmax(1).cpu().numpy(), result.past_key_values
+        result = self._model(given, cache=state, use_cache=True)
+        return result.logits[:, -1].log_softmax(1).cpu().numpy(), result.cache
