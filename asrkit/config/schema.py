@@ -323,7 +323,6 @@ class LMConfig:
     neural: str | None = key(
         None,
         "An LM for a second pass: lstmp, which is trained on the same text, or hf:NAME",
-        before=None,
         needs=lambda own: own.name != "none",
     )
     neural_tokens: int = key(

@@ -97,9 +97,9 @@ class BeamStream:
         prefixes = self._beam.prefixes[: self._size]
         best = prefixes[np.argmax(prefixes["total"] + prefixes["ahead"])]
         unfinished = SPELT_WORD if self._space.tree.open else NO_WORD
-        words = self._reader.read(self._beam.trace, int(best["trace"]), unfinished, self._frame, self._shown)[
-            0
-        ]
+        words, _ = self._reader.read(
+            self._beam.trace, best["trace"].item(), unfinished, self._frame, self._shown
+        )
         if words != self._last_partial[0]:
             self._last_partial = words, with_confidences(words, self._calibration)
         return Hypothesis(self._last_partial[1], float(best["total"]))

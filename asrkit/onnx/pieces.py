@@ -19,9 +19,8 @@ def affine(g: Graph, x: str, weight: np.ndarray, bias: Any, one_row: bool = Fals
         return g("Gemm", x, weight, bias, transB=1)
     if one_row and weight.size <= FLOAT_WEIGHTS:
         levels, steps = _quantized(weight, 127)
-        return g(
-            "Add", g("MatMul", x, g("Mul", g("Cast", levels, to=FLOAT), steps)), bias
-        )  # folded on loading
+        rounded = g("Mul", g("Cast", levels, to=FLOAT), steps)  # folded on loading
+        return g("Add", g("MatMul", x, rounded), bias)
     # x86 processors without VNNI saturate their sums unless one of the two factors has only seven bits.
     if one_row:
         (levels, steps), (x, step, zero) = _quantized(weight, 64), g("DynamicQuantizeLinear", x, outputs=3)

@@ -74,6 +74,4 @@ def build_lm(config: Config, sets: dict[str, SpeechSet], hardware: Hardware) -> 
     if lacks_text or not lm.neural:
         return LanguageModels(ngram)
     text = LMText(source, transcripts, rules, dev)
-    models = LanguageModels(ngram, prepare_neural(lm, text, dev, config.trainer.precision, hardware))
-    models.second_pass(hardware)  # a model that cannot be loaded shows now
-    return models
+    return LanguageModels(ngram, prepare_neural(lm, text, dev, config.trainer.precision, hardware))

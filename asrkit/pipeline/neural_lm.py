@@ -3,7 +3,6 @@
 import logging
 import shutil
 from collections.abc import Sequence
-from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
@@ -65,15 +64,14 @@ def _train(
     total = min(most, MOST_PASSES * len(tokens))
     # The parameters grow with the square root of the tokens; this is 640 for 40 million.
     cell_dim = int(np.clip(64 * round((total / 4000) ** 0.25), 128, 1024))
-    with torch.random.fork_rng([]):
-        torch.default_generator.manual_seed(0)
-        model = LanguageModel(len(pieces.tokens), LAYERS, cell_dim).to(hardware.device)
     held_out = [[pieces.encode(word) for word in text.split(sentence).split()] for sentence in dev]
-    course = TextCourse(model, tokens, held_out, total // EPOCHS, precision == "bf16", hardware)
     accumulate = int(np.clip(total // (ROW * ROWS * FEWEST_STEPS), 1, MOST_ACCUMULATED))
     trainer = TrainerConfig(epochs=EPOCHS, accumulate=accumulate, average=0, precision=precision)
     with torch.random.fork_rng([]):
-        Trainer(replace(Config(), optim=OPTIM, trainer=trainer), course, hardware, work).fit()
+        torch.default_generator.manual_seed(0)
+        model = LanguageModel(len(pieces.tokens), LAYERS, cell_dim).to(hardware.device)
+        course = TextCourse(model, tokens, held_out, total // EPOCHS, precision == "bf16", hardware)
+        Trainer(Config(optim=OPTIM, trainer=trainer), course, hardware, work).fit()
     weights = save({name: each.to("cpu", torch.float16) for name, each in model.state_dict().items()})
     size = sum(each.numel() for each in model.parameters())
     description = f"an LSTMP of {size:,} parameters, trained on {total:,} word pieces"

@@ -22,7 +22,7 @@ from asrkit.decoding.tuning import calibrate, tune, tuning_sample
 from asrkit.errors import UserError
 from asrkit.models.acoustic import AcousticModel
 from asrkit.pipeline.fit import save_model
-from asrkit.pipeline.language_model import LanguageModels, build_lm, lm_digest, own_files
+from asrkit.pipeline.language_model import NO_LMS, LanguageModels, build_lm, lm_digest, own_files
 from asrkit.pipeline.speakers import speaker_models, training_transcripts
 from asrkit.scoring.calibration import assess, right_words
 from asrkit.store.model_folder import ModelFolder
@@ -102,7 +102,7 @@ class Recognition:
             if (stored.info.decoder, lm.description) == (search.tuned, search.description):
                 return lm
         log.info("Writing the LM and the decoder to model/ again")
-        lm = LanguageModels()
+        lm = NO_LMS
         if search.description:
             config = replace(self.config, lm=self.source_of(search), decoder=DecoderConfig())
             lm = build_lm(config, own(), self.hardware)

@@ -63,9 +63,8 @@ def run_stages(job: Job) -> None:
                     )
                 trained = is_trained(folder)
                 if writer and not trained and config.stop_after == "report":
-                    build_lm(
-                        config, sets, Hardware(hardware.device)
-                    )  # cached; a fault in it shows before training
+                    # They are cached, and a fault in either shows before training.
+                    build_lm(config, sets, Hardware(hardware.device)).second_pass(hardware)
 
             if not trained:
                 if prepared.unlabeled:
