@@ -25,6 +25,9 @@ class DataConfig:
     train: Any = key(None, "The training data: a path or a list of paths", path=True)
     dev: Any = key(None, "The data to tune on. Without it, some is held out from training", path=True)
     test: Any = key(None, "The data to score: a path, or a list or {name: path} for several sets", path=True)
+    hours: float | None = key(
+        None, "Train on only this much speech, which is the same for every seed", within=POSITIVE
+    )
     unlabeled: Any = key(None, "Recordings without transcripts, or folders of them, to learn from", path=True)
     rounds: int = key(
         4, "How many times those recordings are labelled", within="[1, 100]", needs=lambda own: own.unlabeled
@@ -258,6 +261,13 @@ class OptimConfig:
     lr: float = key(0.004, "The learning rate", within=POSITIVE)
     muon_lr: float = key(0.02, "Muon's learning rate", within=POSITIVE, needs=lambda own: own.name == "muon")
     weight_decay: float = key(0.1, "Decoupled weight decay", within=FROM_ZERO)
+    max_norm: float | None = key(
+        1.6,
+        "The mean length past which the rows of Muon's matrices do not grow; null sets no limit",
+        within=POSITIVE,
+        before=None,
+        needs=lambda own: own.name == "muon",
+    )
     warmup: float = key(0.03, "The first fraction of training, in which the rate rises", within=SHARE)
     decay: float = key(0.7, "The last fraction, in which it falls to zero", within=SHARE)
     clip: float = key(2.0, "The largest norm of the gradient", within=POSITIVE)

@@ -70,6 +70,8 @@ def prepare_data(data: DataConfig, features: FeatureConfig, corpus_dir: Path) ->
     for name, result in build_sets(sets, recordings, replace(features, sample_rate=sample_rate)).items():
         built[name], unusable = result
         faults += [f"{'train' if held_out and name == 'dev' else name}: {fault}" for fault in unusable]
+    if data.hours:
+        built["train"] = _first_hours(built["train"], data.hours)
     if not any(utterance.text for utterance in built["train"].utterances):
         _log(notes)
         raise_faults(
@@ -116,6 +118,13 @@ def hold_out(utterances: list[Utterance]) -> tuple[list[Utterance], list[Utteran
         chosen = set(sorted((utterance.id for utterance in spoken), key=_shuffled)[:wanted])
         how = f"{len(chosen):,} utterances were"
     return [u for u in utterances if u.id not in chosen], [u for u in utterances if u.id in chosen], how
+
+
+def _first_hours(speech: SpeechSet, hours: float) -> SpeechSet:
+    """A sample across all speakers. One of fewer hours lies within it, so that they make a learning curve."""
+    order = sorted(range(len(speech)), key=lambda index: _shuffled(f"hours {speech.utterances[index].id}"))
+    count = int((speech.seconds[order].cumsum() < hours * 3600).sum()) + 1
+    return speech.select(sorted(order[:count]))
 
 
 def raise_faults(faults: list[str]) -> None:

@@ -32,7 +32,7 @@ PIECES, WORDS_FOR_PIECES = 4000, 1_000_000  # pieces beyond the alphabet, and th
 MOST_PASSES, EPOCHS, LAYERS = 4, 20, 2
 FEWEST_STEPS, MOST_ACCUMULATED = 1000, 4
 MOST_DEV_SENTENCES = 1000
-OPTIM = OptimConfig(lr=0.01, muon_lr=0.02, weight_decay=0.015)
+OPTIM = OptimConfig(lr=0.01, muon_lr=0.02, weight_decay=0.015, max_norm=None)
 
 
 def prepare_neural(

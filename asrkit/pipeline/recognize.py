@@ -59,6 +59,8 @@ class Recognition:
         found = dict(ChainMap(*log_probabilities(self.model, sample, self.hardware)))
         held_out = [found[index] for index in range(len(sample))], sample.texts, torch.get_num_threads()
         neural = lm.second_pass(self.hardware)
+        if asked.neural_weight and not neural:
+            log.warning("warning: decoder.neural_weight has no effect without lm.neural")
         tuned = tune(self.tokenizer, lm.ngram, asked, *held_out, neural)
         tuned = calibrate(self.tokenizer, lm.ngram, tuned, *held_out, neural)
         if asked.name == "beam":

@@ -18,16 +18,13 @@ class Muon(torch.optim.Optimizer):
 
     found_inf: Tensor
 
-    def __init__(
-        self, matrices: list[nn.Parameter], lr: float, weight_decay: float, dtype: torch.dtype
-    ) -> None:
+    def __init__(self, matrices: list[nn.Parameter], config: OptimConfig, dtype: torch.dtype) -> None:
         by_shape = defaultdict(list)
         for matrix in matrices:
             by_shape[matrix.shape].append(matrix)
-        super().__init__(
-            [{"params": same} for same in by_shape.values()], {"lr": lr, "weight_decay": weight_decay}
-        )
-        self.dtype = dtype
+        defaults = {"lr": config.muon_lr, "weight_decay": config.weight_decay}
+        super().__init__([{"params": same} for same in by_shape.values()], defaults)
+        self.dtype, self.max_norm = dtype, config.max_norm
 
     @torch.no_grad()
     def step(self, closure: None = None) -> None:  # type: ignore[override]
@@ -43,8 +40,18 @@ class Muon(torch.optim.Optimizer):
             rows, columns = update.shape[1:]
             rate = group["lr"] * taken
             update = gradient.copy_(update.view_as(gradient)).mul_(rate * max(1, rows / columns) ** 0.5)
+            before = _row_norms(matrices)
             torch._foreach_mul_(matrices, 1 - rate * group["weight_decay"])
             torch._foreach_sub_(matrices, update.unbind())
+            if self.max_norm:
+                # Steps never shrink with the gradient, so without decay the recurrence would grow chaotic.
+                shares = (before.clamp_min(self.max_norm) / _row_norms(matrices)).clamp_max(1)
+                torch._foreach_mul_(matrices, shares.unbind())
+
+
+def _row_norms(matrices: list[Tensor]) -> Tensor:
+    """For each of some matrices of one shape, the root mean square of its rows' lengths."""
+    return torch.stack(torch._foreach_norm(matrices)) / matrices[0][..., 0].numel() ** 0.5
 
 
 def orthogonalize(x: Tensor) -> Tensor:
@@ -83,7 +90,7 @@ class Optimizer:
         adam = torch.optim.AdamW(
             groups, config.lr, betas, weight_decay=config.weight_decay, fused=True, capturable=self.on_gpu
         )
-        self.parts = [adam, Muon(hidden, config.muon_lr, config.weight_decay, dtype)] if hidden else [adam]
+        self.parts = [adam, Muon(hidden, config, dtype)] if hidden else [adam]
         self.rates = [config.lr, config.muon_lr]
 
     def step(self, rate_scale: Tensor) -> Tensor:

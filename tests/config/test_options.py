@@ -26,6 +26,7 @@ augment.time_masks=5 augment.time_width=3 augment.consistency=1
 augment.noisy=1 augment.reverb=1 augment.band=1 augment.codec=1 augment.clipping=1 augment.edges=1
 augment.speechless=0.5 augment.unmasked=1
 optim.name=rmsprop optim.lr=0.01 optim.muon_lr=0.01 optim.weight_decay=0.5 optim.warmup=0.5 optim.decay=0.1
+optim.max_norm=0.01
 optim.clip=0.01 trainer.accumulate=2 trainer.average=1 trainer.precision=bf16 features.sample_rate=12000
 """
 # These leave the weights as they are, and reach the search.
@@ -42,6 +43,8 @@ def shape(run, name):
 
 
 EFFECTS = {
+    "data.hours=0.0005": lambda run: run.metrics[-1]["step"] == 2,
+    "decoder.neural_weight=0.5": lambda run: "has no effect without" in (run.path / "train.log").read_text(),
     "features.bins=32": lambda run: shape(run, "mean") == (32,),
     "tokenizer.name=bpe": lambda run: "▁cad" in run.recognizer().tokenizer.tokens,
     "tokenizer.vocab_size=8 tokenizer=bpe": lambda run: run.recognizer().info.tokens == 8,
@@ -80,7 +83,7 @@ EFFECTS = {
 }
 # Keys that name files or presets, or the hardware, have tests of their own.
 ELSEWHERE = """
-data.unlabeled data.rounds decoder.output lm.neural lm.neural_tokens decoder.neural_weight decoder.adapt
+data.unlabeled data.rounds decoder.output lm.neural lm.neural_tokens decoder.adapt
 model.layer dropout.layers dropout.rates features.silence decoder.calibration augment.noise augment.rooms
 data.language data.columns data.transcript_suffix data.tiers lm.transcript_weight lm.vocabulary
 recipe run_dir corpus_dir data.corpus data.train data.dev data.test data.normalizer

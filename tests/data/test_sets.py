@@ -117,6 +117,19 @@ def test_hold_out(speakers, each):
     assert hold_out(utterances[::-1])[1] == dev[::-1]
 
 
+def test_fewer_hours_are_part_of_more_and_dev_stays_the_same():
+    source = manifest("a", 20)
+
+    def sets(seconds):
+        data = DataConfig(train=source, hours=seconds / 3600)
+        found = prepare_data(data, FeatureConfig(silence="keep"), Path()).sets
+        return [{u.id for u in found[name].utterances} for name in ("train", "dev")]
+
+    (few, dev), (more, same_dev), (everything, _) = sets(4.5), sets(9.5), sets(100)
+    assert [len(few), len(more), len(everything)] == [5, 10, 18]
+    assert few < more < everything and dev == same_dev and not dev & everything
+
+
 def test_a_header_only_dev_set_is_held_out_and_its_copies_leave_training(caplog):
     caplog.set_level(logging.INFO, "asrkit")
     sets = check(manifest("a", 10, *[f"copy{i},a{i}.wav,One two" for i in range(10)]), manifest("d", 0)).sets

@@ -11,7 +11,7 @@ def test_muon_agrees_with_torchs():
     torch.manual_seed(0)
     ours = [torch.nn.Parameter(torch.randn(*shape)) for shape in [(24, 8), (24, 8), (6, 20)]]
     theirs, start = copy.deepcopy(ours), copy.deepcopy(ours)
-    muon = Muon(ours, lr=0.1, weight_decay=0.05, dtype=torch.float32)
+    muon = Muon(ours, OptimConfig(muon_lr=0.1, weight_decay=0.05, max_norm=None), torch.float32)
     oracle = torch.optim.Muon(theirs, lr=0.1, weight_decay=0.05)
     muon.found_inf = torch.tensor(0.0)
     for _ in range(3):
@@ -22,6 +22,20 @@ def test_muon_agrees_with_torchs():
         oracle.step()
     for a, b, origin in zip(ours, theirs, start, strict=True):
         assert (a - b).norm() < 0.03 * (b - origin).norm()  # torch's iterates in bfloat16
+
+
+@pytest.mark.parametrize(
+    ("start", "limit", "low", "high"), [(0.1, 1.5, 1.499, 1.501), (0.5, 1.5, 1.9, 2.1), (0.1, None, 3, 99)]
+)
+def test_without_decay_muon_stops_a_matrix_at_the_limit_or_where_it_began(start, limit, low, high):
+    torch.manual_seed(0)
+    matrix = torch.nn.Parameter(start * torch.randn(2, 48, 16))  # rows of length 4 * start
+    muon = Muon([matrix], OptimConfig(muon_lr=0.1, weight_decay=0, max_norm=limit), torch.float32)
+    muon.found_inf = torch.tensor(0.0)
+    for _ in range(50):
+        matrix.grad = -matrix.detach()
+        muon.step()
+    assert low < matrix.square().sum(2).mean().sqrt() < high
 
 
 @pytest.mark.parametrize("name", ["muon", "adamw", "rmsprop"])
