@@ -1,7 +1,7 @@
 # Every key and its default is in asrkit/config/schema.py; the files here state only what differs.
 defaults:
   - asrkit_schema
-  - dropout: per_element
+  - dropout: auto
   - model: blstmp
   - tokenizer: char
   - augment: default

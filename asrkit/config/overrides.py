@@ -26,6 +26,7 @@ from omegaconf.errors import OmegaConfBaseException
 from asrkit.config.identity import INCIDENTAL_KEYS, PRESET_KEYS
 from asrkit.config.keys import assign, check_values, flatten, values_of
 from asrkit.config.schema import Config, DecodeConfig
+from asrkit.config.sizes import fit_dropout
 from asrkit.config.validation import validate
 from asrkit.errors import UserError
 
@@ -68,6 +69,8 @@ def plan_jobs(overrides: Sequence[str], config_dir: str | None = None, sweep: bo
         settings = _compose("config", [*line, *_search_path(config_dir)])
         config, own = _to_typed(Config, settings), list(settings.hydra.overrides.task)
         _name_presets(config, settings.hydra.runtime.choices)
+        if not config.trainer.init_from:  # whose layer is not known yet
+            config = fit_dropout(config)
         validate(config)
         named = bool(config.run_dir) and not sweep
         run_dir = Path(config.run_dir or "exp", *() if named else (config.recipe, name_after(own)))

@@ -1,4 +1,4 @@
-"""Model size, batch size and length of training for a given amount of speech."""
+"""What the user left open: sizes to fit the amount of speech, and dropout to fit the layer."""
 
 import logging
 from dataclasses import replace
@@ -29,6 +29,18 @@ def projection_sizes(cells: int, output: int | None = None, recurrent: int | Non
     """An LSTMP's output and recurrent size. Each is half of the size before it, unless it is given."""
     output = max(cells // 2, 1) if output is None else output
     return output, max(output // 2, 1) if recurrent is None else recurrent
+
+
+def fit_dropout(config: Config) -> Config:
+    """`config` with `dropout=auto` replaced by the preset that it stands for."""
+    dropout = config.dropout
+    if dropout.name != "auto":
+        return config
+    if "gates" in config.model.dropout_places:
+        return replace(config, dropout=replace(dropout, name="per_frame"))
+    gates = replace(dropout.gates, granularity=None)
+    output = replace(dropout.output, granularity=dropout.output.granularity or "element")
+    return replace(config, dropout=replace(dropout, name="per_element", gates=gates, output=output))
 
 
 def fit_sizes(config: Config, hours: float) -> Config:

@@ -40,13 +40,13 @@ def run_stages(job: Job) -> None:
     with claim_hardware(job.config.trainer) as hardware:
         writer = hardware.rank == 0
         allow_layer(job.config.model)
-        config = adopt_source(job.config)
-        choose_backend(config.model.backend, hardware.device)  # refuses before any work
+        job = replace(job, config=adopt_source(job.config))
+        choose_backend(job.config.model.backend, hardware.device)  # refuses before any work
         with folder.claim(TRAIN_LOG) if writer else nullcontext():
             log.info("Run %s on %s", folder.path, machine := hardware.describe())
             _warn_of_idle_settings(job)
             with hardware.first_rank_first():
-                prepared = prepare(inherit(replace(job, config=config), folder), hardware)
+                prepared = prepare(inherit(job, folder), hardware)
                 config, sets = prepared.config, prepared.sets
                 if config.stop_after == "check":
                     log.info("The data can be trained on")

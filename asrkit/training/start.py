@@ -9,6 +9,7 @@ import torch
 
 from asrkit.config import Config, TokenizerConfig
 from asrkit.config.keys import values_of
+from asrkit.config.sizes import fit_dropout
 from asrkit.config.validation import validate
 from asrkit.data.cache import SpeechSet
 from asrkit.errors import UserError
@@ -33,7 +34,7 @@ def adopt_source(config: Config) -> Config:
     for name, value in asked.items():
         if value not in (defaults[name], given[name]):
             raise UserError(f"{name}={value}, but trainer.init_from has {given[name]}; leave it out")
-    validate(adopted)
+    validate(adopted := fit_dropout(adopted))
     return adopted
 
 

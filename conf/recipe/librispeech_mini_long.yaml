@@ -3,7 +3,6 @@
 defaults:
   - librispeech_mini
   - override /tokenizer: phones
-  - override /dropout: combined
 model:
   layers: 6
 trainer:

@@ -1,5 +1,5 @@
 # @package _global_
-# For ablations: quick to train, and it overfits without dropout.
+# A small character model with one pass.
 defaults:
   - librispeech_mini
   - override /augment: light

@@ -15,6 +15,7 @@ import soundfile
 import yaml
 
 from asrkit import Run
+from asrkit.config.overrides import plan_jobs
 from asrkit.decoding.decoder import Decoder
 from asrkit.errors import UserError
 from asrkit.training import evaluation
@@ -48,9 +49,17 @@ def test_fine_tuning_refuses_what_its_source_cannot_do(tiny, tmp_path, override,
         Run.train(*tiny, f"trainer.init_from={source.path}", override, f"run_dir={tmp_path}/tuned")
 
 
+@pytest.mark.parametrize(("model", "preset"), [("blstmp", "per_frame"), ("gru", "per_element")])
+def test_the_default_dropout_fits_the_layer_also_in_fine_tuning(tiny, tmp_path, model, preset):
+    [named] = plan_jobs([*tiny, f"dropout={preset}"])
+    source = Run.train(*tiny, f"model={model}", f"run_dir={tmp_path}/source")
+    tuned = Run.train(*tiny, f"trainer.init_from={source.path}", f"run_dir={tmp_path}/tuned")
+    assert source.config.dropout == tuned.config.dropout == named.config.dropout
+
+
 def test_a_setting_without_effect_is_pointed_out(tiny, tmp_path, caplog):
-    Run.train(*tiny, "dropout.gates.p=0.3", "stop_after=check", f"run_dir={tmp_path}")
-    assert "no effect: dropout.gates.p" in caplog.text
+    Run.train(*tiny, "dropout.output.p=0.3", "stop_after=check", f"run_dir={tmp_path}")
+    assert "no effect: dropout.output.p" in caplog.text
 
 
 def test_training_recordings_are_not_scored_even_from_a_copy(run, tone_corpus, tmp_path):

@@ -33,7 +33,8 @@ def raw(tone_corpus, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def overrides(learning, raw):
-    return [*learning, "augment.edges=0.5", f"data.unlabeled={raw[0]}", "data.rounds=2"]
+    unlabeled = [f"data.unlabeled={raw[0]}", "data.rounds=2"]
+    return [*learning, "dropout=per_element", "augment.edges=0.5", *unlabeled]
 
 
 @pytest.fixture(scope="module")
