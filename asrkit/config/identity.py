@@ -31,7 +31,7 @@ def _is_own(key: str, path: Any) -> bool:
 def effective_settings(config: Config) -> dict[str, Any]:
     """The settings that bear on a result, less those that only repeat what another one implies."""
     model, dropout = config.model, config.dropout
-    implied: dict[str, Any] = {f"dropout.{place}.p": dropout.p for place in PLACES}
+    implied: dict[str, Any] = {f"dropout.{place}.p": dropout.p for place in PLACES if not dropout.rates}
     if model.cell_dim:
         implied["model.output_dim"] = projection_sizes(model.cell_dim)[0]
         implied["model.recurrent_dim"] = projection_sizes(model.cell_dim, model.output_dim)[1]

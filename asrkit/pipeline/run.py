@@ -51,8 +51,8 @@ class Run:
         """
         from asrkit.pipeline.sweep import sweep
 
-        sweep(jobs := _plan(overrides, config_dir, sweep=True), overrides, config_dir, select)
-        return [cls(job.config.run_dir or "") for job in jobs]
+        jobs = _plan(overrides, config_dir, sweep=True)
+        return [cls(folder) for folder in sweep(jobs, overrides, config_dir, select)]
 
     @staticmethod
     def compare(*folders: Place, **options: Any) -> dict[str, Any]:

@@ -7,7 +7,8 @@ from dataclasses import asdict
 from pathlib import Path
 
 from asrkit import cli
-from asrkit.config.keys import flatten
+from asrkit.config.identity import INCIDENTAL_KEYS, effective_settings
+from asrkit.config.keys import flatten, values_of
 from asrkit.config.overrides import Job, launch
 from asrkit.errors import UserError
 from asrkit.reports.selection import selected_keys
@@ -16,15 +17,21 @@ from asrkit.store.run_folder import RunFolder
 log = logging.getLogger(__name__)
 
 
-def sweep(jobs: list[Job], overrides: Sequence[str], config_dir: str | None, select: str | None) -> None:
-    """Train the jobs that the overrides stand for. One that fails does not stop the rest."""
+def sweep(jobs: list[Job], overrides: Sequence[str], config_dir: str | None, select: str | None) -> list[str]:
+    """Train the jobs that the overrides stand for, and return each one's folder.
+
+    Jobs that mean the same share one run. A job that fails does not stop the rest.
+    """
     if select:
         _check_selection(jobs, select)
-    folders = [RunFolder(Path(job.config.run_dir or "").absolute()) for job in jobs]
-    root, parent = Path(os.path.commonpath([folder.path.parent for folder in folders])), os.getpid()
-    gpus = os.environ.get("CUDA_VISIBLE_DEVICES")
+    firsts = _first_alike(jobs)
+    folders = {number: RunFolder(Path(jobs[number].config.run_dir or "").absolute()) for number in firsts}
+    root = Path(os.path.commonpath([folder.path.parent for folder in folders.values()]))
+    parent, gpus = os.getpid(), os.environ.get("CUDA_VISIBLE_DEVICES")
 
     def run_job(number: int, launcher: str) -> None:
+        if number not in folders:
+            return
         job = jobs[number]
         if os.getpid() != parent:
             cli.take_over_process()
@@ -36,7 +43,7 @@ def sweep(jobs: list[Job], overrides: Sequence[str], config_dir: str | None, sel
 
         if local and not job.config.trainer.threads:
             # That launcher starts all jobs at once on this machine. Joblib divides the threads itself.
-            job.config.trainer.threads = max((os.cpu_count() or 1) // len(jobs), 1)
+            job.config.trainer.threads = max((os.cpu_count() or 1) // len(folders), 1)
         try:
             run_stages(job)
             folders[number].unfinished_mark.unlink(missing_ok=True)
@@ -45,21 +52,33 @@ def sweep(jobs: list[Job], overrides: Sequence[str], config_dir: str | None, sel
         except Exception:
             log.exception("%s failed", job.config.run_dir)
 
-    for folder in folders:
+    for folder in folders.values():
         folder.path.mkdir(parents=True, exist_ok=True)
         folder.unfinished_mark.touch()
     try:
         launch(run_job, overrides, config_dir, root / ".hydra")
     except RuntimeError as error:  # a job was refused, or killed as for lack of memory
         raise UserError(f"the launcher failed, and other jobs may still be running: {error}") from None
-    if any(folder.results() for folder in folders):
+    if any(folder.results() for folder in folders.values()):
         from asrkit.reports.comparison import compare_runs
 
-        compare_runs([folder.path for folder in folders], root / "comparison", select=select)
-    if failed := [str(folder.path) for folder in folders if folder.unfinished_mark.exists()]:
+        compare_runs([folder.path for folder in folders.values()], root / "comparison", select=select)
+    if failed := [str(folder.path) for folder in folders.values() if folder.unfinished_mark.exists()]:
         raise UserError(
-            f"{len(failed)} of {len(jobs)} jobs failed; repeat the command to retry: {' '.join(failed)}"
+            f"{len(failed)} of {len(folders)} jobs failed; repeat the command to retry: {' '.join(failed)}"
         )
+    return [jobs[number].config.run_dir or "" for number in firsts]
+
+
+def _first_alike(jobs: list[Job]) -> list[int]:
+    """For each job, the first one that differs from it only in settings that have no effect."""
+    meanings = [
+        effective_settings(job.config)
+        | {name: value for name, value in values_of(job.config).items() if name in INCIDENTAL_KEYS}
+        | {"run_dir": None}
+        for job in jobs
+    ]
+    return [meanings.index(meaning) for meaning in meanings]
 
 
 def _check_selection(jobs: list[Job], select: str) -> None:

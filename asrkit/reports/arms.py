@@ -25,6 +25,8 @@ PHRASES = {
 }
 PHRASES |= {"augment.name": "{} augmentation", "tokenizer.name": "{} units", "lm.name": "{} LM"}
 PHRASES |= {"model.layers": "{} layers", "model.cell_dim": "{} cells", "trainer.epochs": "{} epochs"}
+PHRASES |= {"dropout.gates.which": "gates {}", "dropout.schedule": "schedule {}"}
+PHRASES |= {"data.hours": "{} h of speech", "dropout.layers": "in layers {}", "dropout.rates": "p = {}"}
 PHRASES |= {LAYER: "{} layer", LAYER_SOURCE: "version {:.8}"}
 WORDS = {"none": "no", "kaldi": "Kaldi's", "adamw": "AdamW", "muon": "Muon", "rmsprop": "RMSprop"}
 WORDS |= {"specaugment": "SpecAugment", "char": "character", "phones": "phone", "ngram": "n-gram"}

@@ -15,6 +15,7 @@ import soundfile
 import yaml
 
 from asrkit import Run
+from asrkit.config.identity import training_settings
 from asrkit.config.overrides import plan_jobs
 from asrkit.decoding.decoder import Decoder
 from asrkit.errors import UserError
@@ -189,9 +190,19 @@ def test_transcribe_all_gives_what_transcribe_does_in_order(run, tone_corpus):
 
 def test_a_sweep_from_python_trains_equal_jobs_once(tiny, tmp_path):
     runs = Run.sweep(*tiny, "dropout=none,combined", "dropout.p=0.1,0.2", f"run_dir={tmp_path}")
-    assert list(map(trainings, runs)) == [1, 0, 1, 1]
-    assert len(json.loads((tmp_path / "custom/comparison/comparison.json").read_text())["arms"]) == 3
+    assert list(map(trainings, runs)) == [1] * 4 and runs[0].path == runs[1].path
+    assert (
+        len(list(tmp_path.rglob("config.yaml"))) == 3
+    )  # so jobs that start together cannot repeat it either
+    summary = json.loads((tmp_path / "custom/comparison/comparison.json").read_text())
+    assert len(summary["arms"]) == 3 and not summary["left_out"]
     assert logging.getLogger("asrkit").handlers == []
+
+
+def test_a_place_with_the_default_rate_differs_from_the_rates_of_the_layers(tiny):
+    jobs = plan_jobs([*tiny, "dropout.rates=[0.3]", "dropout.gates.p=null,0.1"], sweep=True)
+    assert [job.config.dropout.peaks["gates"] for job in jobs] == [0.3, 0.1]
+    assert training_settings(jobs[0].config) != training_settings(jobs[1].config)
 
 
 LIBRARY = """

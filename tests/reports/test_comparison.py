@@ -199,6 +199,13 @@ def test_a_sweep_ends_with_the_selection(tiny, tmp_path, command):
     assert [each["value"] for each in arm["selection"]["tried"]] == ["0.1", "0.2"]
 
 
+def test_gates_and_schedules_read_well_in_print(tmp_path, make_run, no_pictures):
+    make_run(tmp_path / "a", "per_frame", settings={"dropout.gates.which": "f"})
+    make_run(tmp_path / "b", "per_frame", settings={"dropout.schedule": "constant"})
+    titles = {arm["title"] for arm in compare_runs([tmp_path])["arms"]}
+    assert titles == {"Schedule kaldi, gates f", "Schedule constant, gates ifo"}
+
+
 def test_a_label_names_its_arm(tmp_path, make_run, no_pictures):
     make_run(tmp_path / "a", settings={"label": "mine", "optim.lr": 0.1})
     make_run(tmp_path / "b", settings={"label": "mine", "optim.lr": 0.2})
