@@ -180,6 +180,8 @@ def _phrase(key: str, value: str) -> str:
     """
     >>> _phrase("dropout.name", "per_frame"), _phrase("optim.weight_decay", "0.0")
     ('per-frame dropout', 'weight decay 0')
+    >>> _phrase("dropout.schedule", '[0,"1@0.5",0]')
+    'schedule [0,1@0.5,0]'
     """
     group, _, rest = key.partition(".")
     if rest == "name":
@@ -187,4 +189,4 @@ def _phrase(key: str, value: str) -> str:
     words = re.sub("[._]+", " ", rest if group in ("model", "optim", "trainer") else key).strip()
     if value in ("true", "false"):
         return f"{words} {'on' if value == 'true' else 'off'}"
-    return PHRASES.get(key, words + " {}").format(value.removesuffix(".0"))
+    return PHRASES.get(key, words + " {}").format(value.removesuffix(".0").replace('"', ""))
