@@ -191,9 +191,8 @@ def test_transcribe_all_gives_what_transcribe_does_in_order(run, tone_corpus):
 def test_a_sweep_from_python_trains_equal_jobs_once(tiny, tmp_path):
     runs = Run.sweep(*tiny, "dropout=none,combined", "dropout.p=0.1,0.2", f"run_dir={tmp_path}")
     assert list(map(trainings, runs)) == [1] * 4 and runs[0].path == runs[1].path
-    assert (
-        len(list(tmp_path.rglob("config.yaml"))) == 3
-    )  # so jobs that start together cannot repeat it either
+    # The repeat has no folder, so it cannot train when the jobs start together either.
+    assert len(list(tmp_path.rglob("config.yaml"))) == 3
     summary = json.loads((tmp_path / "custom/comparison/comparison.json").read_text())
     assert len(summary["arms"]) == 3 and not summary["left_out"]
     assert logging.getLogger("asrkit").handlers == []
