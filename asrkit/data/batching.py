@@ -1,16 +1,10 @@
 """Which utterances go together, and their padded tensors."""
 
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
+from collections.abc import Sequence
 
 import numpy as np
 import torch
 from torch import Tensor
-
-Item = TypeVar("Item")
-Loaded = TypeVar("Loaded")
 
 
 def batch_by_length(frames: np.ndarray, budget: float, order: np.ndarray | None = None) -> list[np.ndarray]:
@@ -43,14 +37,3 @@ def pad(arrays: Sequence[np.ndarray], shortest: int = 1) -> tuple[Tensor, Tensor
     for row, array in zip(padded, arrays, strict=True):
         row[: len(array)] = array
     return torch.from_numpy(padded), torch.tensor(lengths)
-
-
-def prefetch(load: Callable[[Item], Loaded], items: Iterable[Item], ahead: int = 1) -> Iterator[Loaded]:
-    """`map`, with the next items loading, each in a thread, while this one is in use."""
-    with ThreadPoolExecutor(ahead) as pool:
-        loading: deque[Future[Loaded]] = deque()
-        for item in items:
-            loading.append(pool.submit(load, item))
-            if len(loading) > ahead:
-                yield loading.popleft().result()
-        yield from (future.result() for future in loading)

@@ -55,22 +55,28 @@ def prepare_neural(
     return neural
 
 
+def _spell(text: LMText, most: int) -> tuple[PieceTokenizer, np.ndarray]:
+    """Word pieces that suit the text, and about `most` tokens of it."""
+    corpus = number_words(map(text.split, chain(text.sentences(), text.mixed_in)))
+    pieces = _learn_pieces(corpus, "".join(sorted(set().union(*text.transcripts))))
+    return pieces, _sample(corpus, pieces, most)
+
+
 def _train(
     text: LMText, dev: list[str], most: int, precision: str, hardware: Hardware, work: RunFolder
 ) -> NeuralFiles:
-    corpus = number_words(map(text.split, chain(text.sentences(), text.mixed_in)))
-    pieces = _learn_pieces(corpus, "".join(sorted(set().union(*text.transcripts))))
-    tokens = _sample(corpus, pieces, most)
+    pieces, tokens = _spell(text, most)
     total = min(most, MOST_PASSES * len(tokens))
     # The parameters grow with the square root of the tokens; this is 640 for 40 million.
     cell_dim = int(np.clip(64 * round((total / 4000) ** 0.25), 128, 1024))
     held_out = [[pieces.encode(word) for word in text.split(sentence).split()] for sentence in dev]
-    accumulate = int(np.clip(total // (ROW * ROWS * FEWEST_STEPS), 1, MOST_ACCUMULATED))
-    trainer = TrainerConfig(epochs=EPOCHS, accumulate=accumulate, average=0, precision=precision)
+    step_rows = ROWS * int(np.clip(total // (ROW * ROWS * FEWEST_STEPS), 1, MOST_ACCUMULATED))
+    rows = step_rows if hardware.device.type == "cuda" else ROWS
+    trainer = TrainerConfig(epochs=EPOCHS, accumulate=step_rows // rows, average=0, precision=precision)
     with torch.random.fork_rng([]):
         torch.default_generator.manual_seed(0)
         model = LanguageModel(len(pieces.tokens), LAYERS, cell_dim).to(hardware.device)
-        course = TextCourse(model, tokens, held_out, total // EPOCHS, precision == "bf16", hardware)
+        course = TextCourse(model, tokens, held_out, total // EPOCHS, rows, precision == "bf16", hardware)
         Trainer(Config(optim=OPTIM, trainer=trainer), course, hardware, work).fit()
     weights = save({name: each.to("cpu", torch.float16) for name, each in model.state_dict().items()})
     size = sum(each.numel() for each in model.parameters())

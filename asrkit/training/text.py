@@ -13,7 +13,7 @@ from asrkit.models.language import BOUNDARY, LanguageModel
 from asrkit.training.course import Batch, Checkup
 from asrkit.training.hardware import Hardware
 
-ROW, ROWS = 64, 32  # the tokens in a row of a batch, and its rows
+ROW, ROWS = 64, 32  # the tokens in a row of a batch, and the rows that suit a CPU
 
 
 class TextCourse:
@@ -25,20 +25,21 @@ class TextCourse:
         text: np.ndarray,
         dev: Sequence[Sequence[Sequence[int]]],
         epoch_tokens: int,
+        rows: int,
         mixed: bool,
         hardware: Hardware,
     ) -> None:
         """`text` (N,) holds tokens, with BOUNDARY between sentences. `dev` has each word's tokens."""
         self.model, self.hardware = model, hardware
         self.objective: nn.Module = _NextToken(model, mixed)
-        self.text, self.batches = text, max(epoch_tokens // (ROW * ROWS), 1)
+        self.text, self.rows, self.batches = text, rows, max(epoch_tokens // (ROW * rows), 1)
         self.starts = np.random.default_rng(0).permutation(np.arange(0, len(text), ROW))
         self.dev = np.array([token for words in dev for word in ([BOUNDARY], *words) for token in word])
         self.dev_words = sum(map(len, dev)) + len(dev)
 
     def epoch(self, number: int) -> "TextEpoch":
         """The next share of the rows; after the last, they begin again."""
-        rows = (np.arange(self.batches * ROWS) + number * self.batches * ROWS) % len(self.starts)
+        rows = (np.arange(self.batches * self.rows) + number * self.batches * self.rows) % len(self.starts)
         return TextEpoch(self.text, np.split(self.starts[rows], self.batches))
 
     @torch.no_grad()

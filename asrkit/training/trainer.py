@@ -2,9 +2,8 @@
 
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import nullcontext
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,13 +14,13 @@ from torch.optim.swa_utils import get_swa_multi_avg_fn
 
 from asrkit.config import Config
 from asrkit.config.schedules import Schedule, learning_rate_scale
-from asrkit.data.batching import prefetch
 from asrkit.errors import UserError
 from asrkit.store.run_folder import RunFolder
 from asrkit.training.checkpoint import Checkpoint
 from asrkit.training.course import Batch, Course, Epoch
 from asrkit.training.graphs import Replayed
 from asrkit.training.hardware import Hardware
+from asrkit.training.loading import Place, count_workers, load_ahead
 from asrkit.training.monitor import Monitor
 from asrkit.training.optim import Optimizer
 
@@ -30,7 +29,6 @@ log = logging.getLogger(__name__)
 STEPS_BETWEEN_READINGS = 50  # reading a loss makes the host wait for the device, so losses are read in bulk
 SECONDS_BETWEEN_CHECKPOINTS = 60  # within an epoch
 MAX_SKIPPED_IN_A_ROW = 10
-GPU_LOADERS = 4  # threads that augment batches; a GPU would wait for one
 
 
 class Step(NamedTuple):
@@ -77,19 +75,22 @@ class Trainer:
             if state.hardware != self.hardware.describe():
                 log.warning("The run began on %s; this continuation is not bit-exact", state.hardware)
         state.hardware = self.hardware.describe()
-        epoch = self.course.epoch(state.epoch)
+        epoch, workers = self.course.epoch(state.epoch), 0
         if self.hardware.device.type == "cuda":
             # Memory runs out now or never.
-            self._backward(epoch.load(epoch.largest(), self.replays), 0.0, last=True)
+            self._backward(largest := epoch.load(epoch.largest(), self.replays), 0.0, last=True)
             self.optimizer.zero_grad()
+            workers = count_workers(self.hardware, largest)
+        batches = load_ahead(self.course, self._places(state.epoch, state.batch), self.replays, workers)
         if self.hardware.rank == 0:
             self.monitor = Monitor(self.folder, self.epochs, self._progress(epoch, state.batch), state.step)
         self.clock = time.monotonic()
         try:
             while state.epoch < self.epochs:
-                self._train_epoch(self.course.epoch(state.epoch))
+                self._train_epoch(self.course.epoch(state.epoch), batches)
                 self._end_epoch()
         finally:
+            batches.close()
             if self.monitor:
                 self.monitor.close()
         self._choose_weights()
@@ -101,20 +102,25 @@ class Trainer:
         """The fraction of all training that is done at this point of the epoch."""
         return (self.state.epoch + batches_done / len(epoch.batches)) / self.epochs
 
-    def _train_epoch(self, epoch: Epoch) -> None:
-        """A step takes the next `ranks * accumulate` batches, dealt out in turn."""
-        state, ranks, accumulate = self.state, self.hardware.ranks, self.config.trainer.accumulate
-        count = len(epoch.batches)
-        starts = range(state.batch, count, ranks * accumulate)
-        # A rank that the epoch's end leaves without a batch runs one at zero weight, to keep in step.
-        shares = [range(s + self.hardware.rank, min(s + starts.step, count), ranks) for s in starts]
-        load = partial(epoch.load, rounded=self.replays)
-        loaders = GPU_LOADERS if self.hardware.device.type == "cuda" else 1
-        batches = prefetch(load, (position for share in shares for position in share or [0]), loaders)
+    def _deal(self, epoch: Epoch, first: int) -> Iterator[tuple[int, int, range]]:
+        """Each step's first batch, its end and this rank's share: `ranks * accumulate`, dealt out in turn."""
+        count, size = len(epoch.batches), self.hardware.ranks * self.config.trainer.accumulate
+        for start in range(first, count, size):
+            end = min(start + size, count)
+            yield start, end, range(start + self.hardware.rank, end, self.hardware.ranks)
+
+    def _places(self, first_epoch: int, first_batch: int) -> Iterator[Place]:
+        """This rank's batches from here to the end of training."""
+        for number in range(first_epoch, self.epochs):
+            for *_, share in self._deal(self.course.epoch(number), first_batch * (number == first_epoch)):
+                # A rank that the epoch's end leaves without a batch runs one at zero weight, to keep in step.
+                yield from ((number, position) for position in share or [0])
+
+    def _train_epoch(self, epoch: Epoch, batches: Iterator[Batch]) -> None:
+        state, ranks, count = self.state, self.hardware.ranks, len(epoch.batches)
         pending: list[Step] = []
         self.model.train()
-        for start, share in zip(starts, shares, strict=True):
-            end = min(start + starts.step, count)
+        for start, end, share in self._deal(epoch, state.batch):
             items = np.concatenate(epoch.batches[start:end])
             frames, progress = epoch.outputs(items), self._progress(epoch, (start + end) / 2)
             self.model.scale_dropout(self.schedule.scale(progress))

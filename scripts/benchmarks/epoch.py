@@ -19,6 +19,7 @@ from asrkit.models.acoustic import AcousticModel
 from asrkit.pipeline.prepare import Prepared, prepare
 from asrkit.store.run_folder import RunFolder
 from asrkit.training.hardware import Hardware
+from asrkit.training.loading import load_ahead
 from asrkit.training.speech import SpeechCourse
 from asrkit.training.start import initial_model
 from asrkit.training.trainer import Trainer
@@ -32,10 +33,11 @@ def epoch_seconds(prepared: Prepared, model: AcousticModel, batches: int) -> flo
     with tempfile.TemporaryDirectory() as folder:
         course = SpeechCourse(prepared.config, model, prepared.tokenizer, prepared.sets, CPU)
         trainer, epoch = Trainer(prepared.config, course, CPU, RunFolder(Path(folder))), course.epoch(0)
-        order = epoch.batches
+        order, course.epoch = epoch.batches, lambda number: epoch
         for epoch.batches in order[-1:], order[:batches]:  # the first pass warms up
+            places = [(0, position) for position in range(len(epoch.batches))]
             trainer.state.batch, start = 0, time.perf_counter()
-            trainer._train_epoch(epoch)
+            trainer._train_epoch(epoch, load_ahead(course, places, False, 0))
         spent = time.perf_counter() - start
     return spent * epoch.frames.sum() / epoch.frames[np.concatenate(epoch.batches)].sum()
 

@@ -88,9 +88,7 @@ def test_the_triton_pass_equals_the_reference():
 
 
 if __name__ == "__main__":
-    import triton.language as tl
-
     from asrkit.ops.cuda import crf
 
-    crf.ROWS = tl.constexpr(16)  # so that a small graph takes several tiles
+    crf.PIECES = 1  # as few as the graph allows, so that a piece has several arcs
     compare_with_the_reference("cuda", 3, 5, 5, 37, 3)

@@ -1,29 +1,57 @@
-"""CTC-CRF's denominator on a GPU. A program takes one utterance; `ops/cpu/crf.py` names the variables."""
+# Triton gives annotations a meaning of its own.
+# mypy: allow-untyped-defs
+"""CTC-CRF's denominator on a GPU. One program takes an utterance forward in time, and another backward."""
 
-from typing import Any
+from itertools import count
+from typing import Any, NamedTuple
 
 import torch
+import torch.nn.functional as F
 import triton
 import triton.language as tl
 from torch import Tensor
+from torch.utils.weak import WeakIdKeyDictionary
 
 from asrkit.ops.autograd import first_order
+from asrkit.ops.crf import Rows, UnitGraph
 
-ROWS, ARCS = tl.constexpr(1024), tl.constexpr(8)  # the tile in which a sparse matrix is read
-TINY = tl.constexpr(1e-18)  # added to every state, so that its backward variable cannot overflow
+PIECES, WARPS = 8192, 16
+TINY = tl.constexpr(1e-18)  # added to every state, so that its product with the backward variable is not zero
+
+
+class Pieces(NamedTuple):
+    """A sparse matrix whose rows are cut into P pieces of W entries, so that all threads have equal work."""
+
+    columns: Tensor  # (W, P) int16
+    weights: Tensor  # (W, P), zero where a piece is not full
+    begins: Tensor  # (P,) int32: whether a piece is its row's first
+    lasts: Tensor  # (rows,) int32: each row's last piece
+
+
+_PIECES = WeakIdKeyDictionary()  # of each graph, for as long as it lives; a CUDA graph holds their addresses
 
 
 class TritonPartition(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, log_probs: Tensor, graph: Any) -> Tensor:
+    def forward(ctx: Any, log_probs: Tensor, graph: UnitGraph) -> Tensor:
         (batch, frames, tokens), states = log_probs.shape, len(graph.tokens)
-        paths, rows = log_probs.new_zeros(batch, frames + 1, states), log_probs.new_zeros(batch, 5, states)
-        scales = log_probs.new_empty(batch, frames + 1)
-        arrays = log_probs.exp().contiguous(), graph.tokens, graph.finals, *graph.entering, *graph.leaving
-        sum_paths[(batch,)](*arrays, paths, rows, scales, frames, tokens, states, num_warps=32)
-        by_token = graph.tokens[:, None] == torch.arange(1, tokens, device=log_probs.device)
-        of_labels = paths[:, 1:] @ by_token.float()
-        ctx.save_for_backward(torch.cat([1 - of_labels.sum(2, keepdim=True), of_labels], 2))
+        if graph.tokens not in _PIECES:
+            _PIECES[graph.tokens] = _cut_graph(graph)
+        entering, leaving = _PIECES[graph.tokens]
+        paths, scales = (
+            log_probs.new_empty(2, batch, frames, 2 * states),
+            log_probs.new_empty(batch, frames + 1),
+        )
+        sum_paths[batch, 2](
+            *(log_probs.exp().contiguous(), graph.tokens, graph.finals, entering, leaving, *paths, scales),
+            *(frames, tokens, states, len(entering.weights), len(leaving.weights)),
+            *(triton.next_power_of_2(states), len(entering.begins)),
+            num_warps=WARPS,
+            num_stages=1,
+        )
+        by_token = F.pad(graph.tokens, (0, states))[:, None] == torch.arange(tokens, device=paths.device)
+        shares = paths[0].mul_(paths[1]) @ by_token.float()
+        ctx.save_for_backward(shares / shares.sum(2, keepdim=True))
         return scales.log().sum(1)
 
     @staticmethod
@@ -32,85 +60,104 @@ class TritonPartition(torch.autograd.Function):
         return ctx.saved_tensors[0] * d_total[:, None, None], None
 
 
-@triton.jit
-def row_sums(first, columns, values, row, valid, vector):  # type: ignore[no-untyped-def]
-    start, stop = tl.load(first + row, valid, 0), tl.load(first + row + 1, valid, 0)
-    arc, total = start[:, None] + tl.arange(0, ARCS)[None, :], tl.zeros([ROWS, ARCS], tl.float32)
-    left = tl.max(stop - start)
-    while left > 0:
-        inside = arc < stop[:, None]
-        total += tl.load(values + arc, inside, 0.0) * tl.load(vector + tl.load(columns + arc, inside, 0))
-        arc, left = arc + ARCS, left - ARCS
-    return tl.sum(total, 1)
+def _cut_graph(graph: UnitGraph) -> tuple[Pieces, Pieces]:
+    """The kernel keeps a state's two sources, s and S + s, side by side."""
+    states, entering = len(graph.tokens), graph.entering
+    pieces = max(PIECES, triton.next_power_of_2(2 * states))
+    leaving = _cut(graph.leaving, pieces)
+    return (
+        _cut(entering._replace(columns=entering.columns % states * 2 + entering.columns // states), pieces),
+        leaving._replace(lasts=leaving.lasts.view(2, states).T.flatten()),
+    )
 
 
-@triton.jit(do_not_specialize=["frames", "count", "states"])
-def sum_paths(  # type: ignore[no-untyped-def]
-    emitted, tokens, finals, in_first, in_columns, in_values, out_first, out_columns, out_values,
-    paths, rows, scales, frames, count, states,
+def _cut(matrix: Rows, pieces: int) -> Pieces:
+    sizes, device = matrix.first.diff().long(), matrix.first.device
+    width = next(each for each in count(1) if _share(sizes, each).sum() <= pieces)
+    counts = _share(sizes, width)
+    firsts, row = counts.cumsum(0) - counts, torch.repeat_interleave(sizes)
+    rank = torch.arange(len(row), device=device) - matrix.first[row]
+    places = rank // counts[row], firsts[row] + rank % counts[row]
+    return Pieces(
+        torch.zeros(width, pieces, dtype=torch.int16, device=device).index_put_(
+            places, matrix.columns.short()
+        ),
+        torch.zeros(width, pieces, device=device).index_put_(places, matrix.values),
+        torch.zeros(pieces, dtype=torch.int32, device=device).index_fill_(0, firsts, 1),
+        (firsts + counts - 1).int(),
+    )
+
+
+def _share(sizes: Tensor, width: int) -> Tensor:
+    """How many pieces each row takes."""
+    return (sizes.clamp_min(1) - 1) // width + 1
+
+
+@triton.jit(do_not_specialize=["frames", "count", "states", "entering_width", "leaving_width"])
+def sum_paths(
+    emitted, tokens, finals, entering, leaving, alphas, betas, scales,
+    frames, count, states, entering_width, leaving_width, S: tl.constexpr, P: tl.constexpr,
 ):  # fmt: skip
-    """Leaves in `paths[t + 1]` the share of all paths that reads each state's token in frame t."""
-    utterance = tl.program_id(0).to(tl.int64)
+    """Each frame's forward and backward variables, each to a scale of its own: S for labels, S for blanks."""
+    utterance, s = tl.program_id(0).to(tl.int64), tl.arange(0, S)
+    valid = s < states
+    token, final = tl.load(tokens + s, valid, 0), tl.load(finals + s, valid, 0.0)
     emitted += utterance * frames * count
-    paths += utterance * (frames + 1) * states
     scales += utterance * (frames + 1)
-    rows += utterance * 5 * states
-    tl.store(rows, 1.0)
-    tl.store(rows + states, 1.0)
-    tl.debug_barrier()
-    t, inverse, ending = 0, 1.0, 0.0
-    while t < frames:
-        old, new = rows + t % 2 * 2 * states, rows + (t + 1) % 2 * 2 * states
-        total, ending, start = 0.0, 0.0, 0
-        while start < states:
-            s = start + tl.arange(0, ROWS)
-            valid = s < states
-            arriving = row_sums(in_first, in_columns, in_values, s, valid, old)
-            arriving += tl.load(paths + t * states + s, valid, 0.0)
-            emit = tl.load(emitted + t * count + tl.load(tokens + s, valid, 0))
-            label = tl.where(valid & (s > 0), arriving * inverse * emit + TINY, 0.0)
-            blank = tl.load(old + s, valid, 0.0) * inverse * tl.load(emitted + t * count)
-            blank = tl.where(valid, blank + TINY, 0.0)
-            tl.store(paths + (t + 1) * states + s, label, valid)
-            tl.store(new + s, label + blank, valid)
-            tl.store(new + states + s, blank, valid)
-            total += tl.sum(label + blank)
-            ending += tl.sum((label + blank) * tl.load(finals + s, valid, 0.0))
-            start += ROWS
-        tl.store(scales + t, total)
-        t, inverse = t + 1, 1 / total
-        tl.debug_barrier()
-    tl.store(scales + frames, ending * inverse)
+    if tl.program_id(1) == 0:
+        lasts = tl.load(entering.lasts + s, valid, 0)
+        label, blank, t = tl.zeros([S], tl.float32), (s == 0).to(tl.float32), 0
+        while t < frames:
+            emit, emit_blank = tl.load(emitted + t * count + token), tl.load(emitted + t * count)
+            either = label + blank
+            arriving = _multiply(entering, entering_width, lasts, tl.interleave(either, blank), P)
+            label = tl.where(valid & (s > 0), (label + arriving) * emit + TINY, 0.0)
+            blank = tl.where(valid, either * emit_blank + TINY, 0.0)
+            total = tl.sum(label + blank)
+            label, blank = label / total, blank / total
+            _store(alphas, utterance * frames + t, label, blank, states)
+            tl.store(scales + t, total)
+            t += 1
+        tl.store(scales + frames, tl.sum((label + blank) * final))
+    else:
+        both_lasts = tl.load(leaving.lasts + tl.arange(0, 2 * S), tl.arange(0, 2 * S) < 2 * states, 0)
+        label, blank, t = final, final, frames - 1
+        while t >= 0:
+            emit, emit_blank = tl.load(emitted + t * count + token), tl.load(emitted + t * count)
+            total = tl.sum(label + blank)
+            label, blank = label / total, blank / total
+            _store(betas, utterance * frames + t, label, blank, states)
+            entered = label * emit
+            sums = _multiply(leaving, leaving_width, both_lasts, entered, P)
+            onward, repeating = tl.split(tl.reshape(sums, S, 2))
+            onward += blank * emit_blank
+            label, blank = tl.where(valid, onward + entered, 0.0), tl.where(valid, onward + repeating, 0.0)
+            t -= 1
 
-    labels, blanks, entered = rows, rows + states, rows + 4 * states
-    start = 0
-    while start < states:
-        s = start + tl.arange(0, ROWS)
-        tl.store(labels + s, tl.load(finals + s, s < states, 0.0) / ending, s < states)
-        tl.store(blanks + s, tl.load(finals + s, s < states, 0.0) / ending, s < states)
-        start += ROWS
-    tl.debug_barrier()
-    while t > 0:
-        t -= 1
-        inverse = 1 / tl.load(scales + t - 1, t > 0, 1.0)
-        start = 0
-        while start < states:
-            s = start + tl.arange(0, ROWS)
-            valid = s < states
-            after, share = tl.load(labels + s, valid, 0.0), paths + (t + 1) * states + s
-            tl.store(share, tl.load(share, valid, 0.0) * after, valid)
-            emit = tl.load(emitted + t * count + tl.load(tokens + s, valid, 0))
-            tl.store(entered + s, after * emit * inverse, valid)
-            start += ROWS
-        tl.debug_barrier()
-        start = 0
-        while start < states:
-            s = start + tl.arange(0, ROWS)
-            valid = s < states
-            onward = row_sums(out_first, out_columns, out_values, s, valid, entered)
-            onward += tl.load(blanks + s, valid, 0.0) * inverse * tl.load(emitted + t * count)
-            repeating = row_sums(out_first, out_columns, out_values, states + s, valid, entered)
-            tl.store(labels + s, onward + tl.load(entered + s, valid, 0.0), valid)
-            tl.store(blanks + s, onward + repeating, valid)
-            start += ROWS
-        tl.debug_barrier()
+
+@triton.jit
+def _multiply(matrix, width, lasts, vector, P: tl.constexpr):
+    """The product's entries for the rows that end at `lasts`. The matrix is fetched a step ahead."""
+    piece = tl.arange(0, P)
+    columns, weights = tl.load(matrix.columns + piece), tl.load(matrix.weights + piece)
+    sums, done = tl.zeros([P], tl.float32), 0
+    while done < width:
+        done += 1
+        next_columns = tl.load(matrix.columns + done * P + piece, done < width)
+        next_weights = tl.load(matrix.weights + done * P + piece, done < width)
+        sums += weights * tl.gather(vector, columns.to(tl.int32), 0)
+        columns, weights = next_columns, next_weights
+    sums, _ = tl.associative_scan((sums, tl.load(matrix.begins + piece)), 0, _add_within_a_row)
+    return tl.gather(sums, lasts, 0)
+
+
+@triton.jit
+def _add_within_a_row(before, began, value, begins):
+    return tl.where(begins != 0, value, before + value), began | begins
+
+
+@triton.jit
+def _store(paths, frame, label, blank, states):
+    s = tl.arange(0, label.shape[0])
+    tl.store(paths + 2 * frame * states + s, label, s < states)
+    tl.store(paths + (2 * frame + 1) * states + s, blank, s < states)
