@@ -6,9 +6,10 @@ from numba import types
 from numba.core import cgutils
 from torch import Tensor
 
+from asrkit.ops.cpu import amx
 from asrkit.ops.cpu.simd import FLOAT, LANES, add_pairs, at, load, per_word, prefetch, primitive, splat, store
 from asrkit.ops.cpu.threads import View, inline, kernel
-from asrkit.ops.cpu.tile import HEIGHT, WIDTH, copy_words, tile, transpose_words
+from asrkit.ops.cpu.tile import WIDTH, copy_bits, copy_words, on_amx, tile, tile_height, transpose_words
 
 # A task's share of a product. Its rows and one panel, DEPTH words deep, stay in L2.
 ROWS, COLUMNS, DEPTH = 144, 512, 256
@@ -21,6 +22,7 @@ def pack(matrices: Tensor) -> Tensor:
     groups, depth, columns = matrices.shape
     panels = -(-columns // WIDTH)
     packed = matrices.new_empty(groups, panels, whole_vectors(depth), WIDTH)
+    packed[:, :, depth - depth % 2 :].zero_()
     _pack(groups * panels * -(-depth // DEPTH), 8 * matrices.numel(), matrices, packed)
     return packed
 
@@ -56,7 +58,7 @@ def multiply(
                 sums = _four_dots(at(a, task, row), at(packed, g, j), packed.strides[1], depth, columns - j)
                 store(at(out, task, row, j), sums, min(columns - j, 4))
         return
-    pair, tiles = per_word(a.data), (rows + HEIGHT - 1) // HEIGHT
+    pair, tiles = per_word(a.data), (rows - 1) // tile_height(a.data) + 1
     words = (depth + pair - 1) // pair
     for j in range(0, columns, WIDTH):
         panel, width, row = at(packed, g, j // WIDTH), min(columns - j, WIDTH), 0
@@ -96,7 +98,7 @@ def _pack(task: int, matrices: View, packed: View) -> None:
     for j in range(0, width, LANES):
         for k in range(first, last, LANES * pair):
             source, target = at(matrices, g, k, panel * WIDTH + j), at(packed, g, panel, k, j * pair)
-            transpose_words(target, source, matrices.strides[2], last - k, width - j)
+            transpose_words(target, WIDTH * pair, source, matrices.strides[2], last - k, width - j)
 
 
 @inline
@@ -107,6 +109,19 @@ def _copy_rows(target: Any, pitch: int, source: Any, stride: int, depth: int, co
             prefetch(source + (k + 16 * pair) * stride + j)
             prefetch(source + (k + 17 * pair - 1) * stride + j)
             copy_words(target + k * pitch + j * pair, source + k * stride + j, stride, depth - k, columns - j)
+
+
+@inline
+def _pad_rows(target: Any, block: Any, row_stride: int, word_stride: int, rows: int, depth: int) -> None:
+    """A block of bfloat16 as AMX reads it: rows that lie 2 * DEPTH apart, and end in zeros."""
+    for row in range(0, rows, 1 if word_stride == 2 else LANES):
+        for k in range(0, depth, 2 * LANES):
+            source, place = block + row * row_stride + k // 2 * word_stride, target + row * 2 * DEPTH + k
+            if word_stride == 2:
+                prefetch(source + 4 * row_stride)
+                copy_bits(place, source, depth - k)
+            else:
+                transpose_words(place, 2 * DEPTH, source, word_stride, 2 * (rows - row), (depth - k + 1) // 2)
 
 
 def _on_stack(b: Any, words: int, pointer_type: Any) -> Any:
@@ -122,7 +137,7 @@ def _block_buffer(b: Any, like: Any) -> Any:
 
 @primitive(types.CPointer(types.float32))
 def _tile_buffer(b: Any) -> Any:
-    return _on_stack(b, HEIGHT * WIDTH, FLOAT.as_pointer())
+    return _on_stack(b, amx.SIDE * WIDTH, FLOAT.as_pointer())
 
 
 @kernel
@@ -132,17 +147,21 @@ def _product(task: int, a: View, packed: View, out: View) -> None:
     top, g = divmod(rest, groups)
     top, left, pair = top * ROWS, left * COLUMNS, per_word(a.data)
     rows, buffer, sums = min(rows - top, ROWS), _block_buffer(a.data), _tile_buffer()
+    padded, most = _block_buffer(a.data), tile_height(a.data)
     for k in range(0, a.shape[2], DEPTH * pair):
         depth = min(a.shape[2] - k, DEPTH * pair)
         block, row_stride, word_stride = at(a, g, top, k), a.strides[1], pair
         if row_stride == 1:
             _copy_rows(buffer, ROWS, block, a.strides[2], depth, rows)
             block, row_stride, word_stride = buffer, pair, ROWS * pair
+        if on_amx(a.data):
+            _pad_rows(padded, block, row_stride, word_stride, rows, depth)
+            block, row_stride = padded, 2 * DEPTH
         words = (depth + pair - 1) // pair
         for j in range(left, min(left + COLUMNS, columns), WIDTH):
             panel, width = at(packed, g, j // WIDTH, k), min(columns - j, WIDTH)
-            for row in range(0, rows, HEIGHT):
-                height = min(rows - row, HEIGHT)
+            for row in range(0, rows, most):
+                height = min(rows - row, most)
                 tile(
                     block + row * row_stride,
                     row_stride,
@@ -157,5 +176,6 @@ def _product(task: int, a: View, packed: View, out: View) -> None:
                 for i in range(height):
                     target = at(out, g, top + row + i) + j
                     for v in range(0, width, LANES):
+                        prefetch(target + WIDTH + v)
                         total = load(sums + i * WIDTH + v)
                         store(target + v, total + load(target + v, width - v) if k else total, width - v)

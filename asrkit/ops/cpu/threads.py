@@ -19,6 +19,7 @@ from torch import Tensor
 
 from asrkit import jit
 from asrkit.errors import UserError
+from asrkit.ops.cpu import amx
 from asrkit.ops.cpu.simd import LONG, primitive
 
 # Waking the other threads costs about as much as this many multiplications.
@@ -104,7 +105,7 @@ def _compile(body: Any, kinds: tuple[Any, ...]) -> tuple[Any, struct.Struct]:
     job = types.CPointer(types.Tuple([types.int64, types.int64, types.Tuple(arguments)]))
     # A closure over `body` would miss Numba's cache in every new process, so `body` is made a global.
     work = FunctionType(_work.__code__, {**globals(), "body": subroutine(body)})
-    work.__qualname__ = f"{body.__name__}_{zlib.crc32(repr(kinds).encode()):x}"
+    work.__qualname__ = f"{body.__name__}_{zlib.crc32(repr((kinds, amx.USABLE)).encode()):x}"
     function = jit.cached(work, lambda source: CFunc(source, ((job,), types.void), {}, {"_nrt": False}))
     function.compile()
     entry: Any = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(function.address)

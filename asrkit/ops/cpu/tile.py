@@ -11,7 +11,7 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from asrkit.ops.cpu import simd
+from asrkit.ops.cpu import amx, simd
 from asrkit.ops.cpu.simd import FLOAT, FLOATS, INTS, LANES, LONG, SHORT, primitive
 
 # The tile's sums fill the registers: 24 of 32, or 12 of AVX2's 16.
@@ -19,12 +19,26 @@ HEIGHT = 6
 WIDTH = 64 if simd.AVX512 else 16
 
 
+@primitive(types.boolean)
+def on_amx(b: Any, operand: Any) -> Any:
+    return cgutils.true_bit if amx.USABLE and operand.type.pointee == SHORT else cgutils.false_bit
+
+
+@primitive(types.int64)
+def tile_height(b: Any, operand: Any) -> Any:
+    return LONG(amx.SIDE if on_amx(b, operand).constant else HEIGHT)
+
+
 @primitive(types.void)
 def tile(b: Any, *arguments: Any) -> None:
     """(a, row stride, word stride, panel, words, rows, columns, out, out's stride): out = a @ panel.
 
-    Takes 1 to HEIGHT rows, 1 to WIDTH columns and at least one word. Writes whole float32 vectors.
+    Takes 1 to `tile_height` rows, 1 to WIDTH columns and at least one word. May write all WIDTH columns.
     """
+    if on_amx(b, arguments[0]).constant:
+        a, row_stride, _, panel, words, rows, _, out, out_stride = arguments
+        amx.emit_tile(b, a, row_stride, panel, words, rows, out, out_stride)
+        return
     paired = arguments[0].type.pointee == SHORT
     signature = ir.FunctionType(ir.VoidType(), [argument.type for argument in arguments])
     function = cgutils.get_or_insert_function(b.module, signature, f"asrkit_tile_{paired}")
@@ -89,6 +103,12 @@ def _multiply_add(b: Any, left: Any, right: Any, total: Any, paired: bool) -> An
 
 
 @primitive(types.void)
+def copy_bits(b: Any, target: Any, source: Any, count: Any) -> None:
+    """LANES words. Zero stands in past `count` elements."""
+    b.store(simd.load_bits(b, source, count), b.bitcast(target, FLOATS.as_pointer()), align=4)
+
+
+@primitive(types.void)
 def copy_words(b: Any, target: Any, source: Any, stride: Any, depth: Any, columns: Any) -> None:
     """One word of each of LANES adjacent columns. Zero stands in past `depth` rows and `columns`."""
     words = simd.load(b, source, columns)
@@ -99,8 +119,10 @@ def copy_words(b: Any, target: Any, source: Any, stride: Any, depth: Any, column
 
 
 @primitive(types.void)
-def transpose_words(b: Any, target: Any, source: Any, stride: Any, depth: Any, columns: Any) -> None:
-    """LANES words of each of LANES columns that lie `stride` apart, into as many rows of a panel."""
+def transpose_words(
+    b: Any, target: Any, pitch: Any, source: Any, stride: Any, depth: Any, columns: Any
+) -> None:
+    """LANES words of each of LANES columns that lie `stride` apart, into as many rows, `pitch` apart."""
     lines = [
         simd.load_bits(b, b.gep(source, [b.mul(stride, LONG(j))]), _if_more(b, columns, j, depth))
         for j in range(LANES)
@@ -110,7 +132,7 @@ def transpose_words(b: Any, target: Any, source: Any, stride: Any, depth: Any, c
     for _ in range(LANES.bit_length() - 1):
         lines = [simd.shuffle(b, lines[j], lines[j + half], order) for j in range(half) for order in zips]
     for j, line in enumerate(lines):
-        b.store(line, b.gep(b.bitcast(target, FLOATS.as_pointer()), [LONG(j * WIDTH // LANES)]), align=4)
+        b.store(line, b.bitcast(b.gep(target, [b.mul(pitch, LONG(j))]), FLOATS.as_pointer()), align=4)
 
 
 def _if_more(b: Any, available: Any, index: int, count: Any) -> Any:
