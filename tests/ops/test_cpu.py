@@ -23,6 +23,7 @@ SHAPES = [
     (9, 7, 1, 33, 70, 35, 35),
     (5, 53, 2, 16, 32, 16, 8),
     (21, 14, 2, 40, 131, 90, 67),
+    (4, 5, 2, 6, 4, 256, 128),  # more is fed back than the gates hold
 ]
 # Which of the axes (T, B, G, units) the masks have.
 MASK_AXES = {"element": (1, 1, 1, 1), "frame": (1, 1, 1, 0), "sequence": (0, 1, 1, 1), "none": (0, 0, 0, 0)}

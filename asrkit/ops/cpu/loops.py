@@ -54,7 +54,7 @@ def _plan(tape: Tape, lengths: Tensor, masks: Masks, decay: float) -> tuple[Any,
     blocks = min(batch, max(rounds * threads // directions, 1))
     tasks, rows = blocks * directions, -(-batch // max(blocks, 1))
     # Each task's own rows: the state, and a product's operand (a small and a wide one) and result.
-    narrow, wide = whole_vectors(size), whole_vectors(4 * cell_dim) + 32
+    narrow, wide = whole_vectors(size), whole_vectors(max(4 * cell_dim, size)) + 32
     scratch = (
         tape.cells.new_empty(tasks, rows, whole_vectors(cell_dim)),
         tape.cells.new_empty(tasks, rows, narrow),
