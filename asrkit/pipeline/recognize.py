@@ -154,13 +154,13 @@ class Recognition:
         return Decoder(self.tokenizer, lm.ngram, search.tuned, lm.second_pass(self.hardware))
 
     def _recognize_adapted(self, speech: SpeechSet, decoder: Decoder) -> list[Heard]:
-        def first_pass(sample: SpeechSet) -> list[str]:
-            [heard] = self.recognize(sample, [decoder.with_settings(neural_weight=None)])
+        def unadapted(sample: SpeechSet) -> list[str]:
+            [heard] = self.recognize(sample, [decoder])
             return [" ".join(words) for words, _ in heard]
 
         adapter = Adapter(self.model, self.tokenizer, training_transcripts(self.folder))
         found: dict[int, Heard] = {}
-        for indices, model in speaker_models(adapter, speech, first_pass):
+        for indices, model in speaker_models(adapter, speech, unadapted):
             [heard] = replace(self, model=model or self.model).recognize(speech.select(indices), [decoder])
             found |= zip(indices, heard, strict=True)
         return [found[index] for index in range(len(speech))]

@@ -1,6 +1,6 @@
 """Adapting a model to one speaker without transcripts.
 
-It learns to give its own first transcripts, which the LM has corrected, for masked and distorted speech.
+It learns to give its own first transcripts, which the LMs have corrected, for masked and distorted speech.
 """
 
 import copy
@@ -23,7 +23,7 @@ from asrkit.training.optim import Optimizer
 FEWEST_SECONDS, MOST_SECONDS = 90, 1200  # of a speaker; a minute or less does not help
 EPOCHS, BATCH_SECONDS = 3, 30
 AUGMENT = AugmentConfig(speed=0.1, warp=0.05, color=0.2, frequency_masks=2, time_masks=2, time_width=14)
-OPTIM = OptimConfig(name="adamw", lr=6e-4, weight_decay=0.0)
+OPTIM = OptimConfig(name="adamw", lr=2e-4, weight_decay=0.0)  # a higher rate harms large models
 
 
 class Adapter:

@@ -5,6 +5,8 @@ import pytest
 import soundfile
 import torch
 
+from asrkit.decoding.beam import BeamStream
+from asrkit.decoding.hypothesis import Hypothesis
 from asrkit.errors import UserError
 from asrkit.pipeline import speakers
 from asrkit.training.adaptation import Adapter
@@ -38,6 +40,14 @@ def test_a_speakers_words_depend_on_neither_transcripts_nor_other_speakers(
     assert len(together) == 8 and set(alone) < set(together) and row["wer"] < 10
     assert len(lessons) == 3 and lessons[1] == lessons[2] != ["ab"] * 4
     assert (run.path / "model/model.safetensors").read_bytes() == weights
+
+
+def test_a_speakers_model_learns_the_words_of_the_second_pass(run, lessons, monkeypatch):
+    monkeypatch.setattr(BeamStream, "_rescored", lambda *given: [Hypothesis(given[-1].words[:1] * 9, 0.0)])
+    run.decode(
+        "lm.neural=lstmp", "decoder.neural_weight=0.1", "decoder.silence_margin=-100", "decoder.adapt=true"
+    )
+    assert {len(text.split()) for lesson in lessons for text in lesson} == {9}
 
 
 def test_speakers_who_say_little_are_scored_as_without_adaptation(run):
