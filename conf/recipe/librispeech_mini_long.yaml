@@ -1,13 +1,18 @@
 # @package _global_
-# The most accurate Mini LibriSpeech system: phones, more layers, longer training and a wider search.
+# The most accurate Mini LibriSpeech system: a larger phone model, trained for longer and with more dropout.
 defaults:
   - librispeech_mini
   - override /tokenizer: phones
+  - override /augment: light
+  - override /dropout: combined
 model:
-  layers: 6
+  layers: 5
+  cell_dim: 384
+dropout:
+  p: 0.15
+  schedule: constant
 trainer:
-  epochs: 80
-lm:
-  order: 4
+  epochs: 110
+  batch_seconds: 240
 decoder:
   beam: 1000
