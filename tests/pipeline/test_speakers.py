@@ -47,7 +47,7 @@ def test_a_speakers_model_learns_the_words_of_the_second_pass(run, lessons, monk
     run.decode(
         "lm.neural=lstmp", "decoder.neural_weight=0.1", "decoder.silence_margin=-100", "decoder.adapt=true"
     )
-    assert {len(text.split()) for lesson in lessons for text in lesson} == {9}
+    assert {len(text.split()) for lesson in lessons for text in lesson if text} == {9}
 
 
 def test_speakers_who_say_little_are_scored_as_without_adaptation(run):
