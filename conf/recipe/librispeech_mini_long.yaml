@@ -1,5 +1,5 @@
 # @package _global_
-# The most accurate Mini LibriSpeech system: a larger phone model, trained for longer and with more dropout.
+# A large phone model, trained for longer and with more dropout. It makes the fewest phone errors.
 defaults:
   - librispeech_mini
   - override /tokenizer: phones
