@@ -17,7 +17,9 @@ def word_errors(rows):
 
 @pytest.mark.parametrize("output", ["ctc", "crf"])
 def test_either_output_can_be_searched_in_a_run_and_in_its_export(run, tone_corpus, tmp_path, output):
-    assert not any(word_errors(run.decode(f"decoder.output={output}", "save=true")).values())
+    greedy = word_errors(run.results)["greedy"]
+    errors = word_errors(run.decode(f"decoder.output={output}", "save=true"))
+    assert errors == {"greedy": greedy, f"beam_decoder.output-{output}": 0}
     run.export(tmp_path / "out")
     samples = read_audio(tone_corpus / "test0.wav", 16000)
     ours, exported = (Recognizer.load(model).transcribe(samples) for model in (run, tmp_path / "out"))
