@@ -33,9 +33,11 @@ class ConvFrontend(nn.Module):
         return y[:, : -((context - length) // stride)].transpose(0, 1).contiguous()
 
     def _convolve(self, features: Tensor, backend: str) -> Tensor:
-        x = features[..., None].permute(0, 3, 1, 2)  # channels last
-        for conv in (self.first, self.second):
-            x = self._pool(conv(x), backend)
+        if features.is_cpu:
+            x = self.first(features[..., None].permute(0, 3, 1, 2))  # channels last
+        else:  # cuDNN's gradient for a single input channel takes a seventh of a training step
+            x = convolve_as_product(self.first, features)
+        x = self._pool(self.second(self._pool(x, backend)), backend)
         return self.linear(_splice(x.permute(2, 0, 3, 1).flatten(2), self.taps, 1))
 
     def _pool(self, x: Tensor, backend: str) -> Tensor:
@@ -58,6 +60,14 @@ class SpliceFrontend(nn.Module):
     def forward(self, features: Tensor, backend: str) -> Tensor:
         """(B, 2 + T + 2, bins) to (ceil(T / subsampling), B, 5 * bins)."""
         return _splice(features.transpose(0, 1), 5, self.subsampling)
+
+
+def convolve_as_product(conv: nn.Conv2d, features: Tensor) -> Tensor:
+    """(B, T, bins) to (B, channels, T', bins'), for a convolution of one channel that pads only the bins."""
+    patches = F.pad(features, (int(conv.padding[1]),) * 2)
+    for axis, (size, stride) in enumerate(zip(conv.kernel_size, conv.stride, strict=True), 1):
+        patches = patches.unfold(axis, size, stride)
+    return F.linear(patches.flatten(3), conv.weight.flatten(1), conv.bias).permute(0, 3, 1, 2)
 
 
 def standard_size(size: int) -> int:

@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from asrkit.models.frontend import ConvFrontend
+from asrkit.models.frontend import ConvFrontend, convolve_as_product
 
 
 @pytest.mark.parametrize("subsampling", [1, 3, 4])
@@ -17,3 +17,9 @@ def test_a_batch_gives_each_utterances_own_outputs_and_gradients(subsampling, fr
     d_y = torch.randn_like(apart)
     gradients = [torch.autograd.grad(y, list(frontend.parameters()), d_y) for y in (together, apart)]
     torch.testing.assert_close(*gradients, atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize(("subsampling", "bins"), [(1, 40), (3, 80), (4, 23)])
+def test_the_product_that_a_gpu_takes_is_the_first_convolution(subsampling, bins):
+    conv, features = ConvFrontend(bins, 8, subsampling, 4, 0).first, torch.randn(2, 31, bins)
+    torch.testing.assert_close(convolve_as_product(conv, features), conv(features[:, None]))
