@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 MAX_FRAMES = 30_000  # 15 minutes at 30 ms
 # Beams, which hold at MAX_FRAMES and widen for less speech, and trials. A CRF's scores are less decided.
 NARROW = {"ctc": (16, 28), "crf": (40, 16)}
-WIDE_BEAM, WIDE_TRIALS = 128, 5
+WIDE_BEAM, WIDE_TRIALS, BLANK_TRIALS = 128, 5, 3
 STEPS = dict(zip(DECODER_WEIGHTS, (0.2, 1.0, 1.0, 4.0), strict=True))
 # The valleys run askew: a heavier model deletes words, which the bonus or the blank penalty brings back.
 VALLEY = {"lm_weight": 1, "word_bonus": 0.5, "blank_penalty": 0.5}
@@ -115,6 +115,8 @@ def _tune_weights(
     best = min(best, tuple(-origin / steps), key=narrow)  # all weights zero
     # A narrow beam loses more paths under a heavy model, and so settles on too light a one.
     best = _descend(wide, best, [valley, valley / 2], WIDE_TRIALS)
+    if decoder.config.output == "crf":  # there it also settles on too many blanks
+        best = _descend(wide, best, [np.array([name == "blank_penalty" for name in free]) / 2], BLANK_TRIALS)
     return weights(best)
 
 
