@@ -27,6 +27,11 @@ def test_either_output_can_be_searched_in_a_run_and_in_its_export(run, tone_corp
     assert run.recognizer().info.decoder.output == output
 
 
+def test_the_plain_output_learns_to_be_read_greedily(tiny, tmp_path):
+    run = Run.train(*tiny, "trainer.epochs=40", "augment=none", "dropout=none", f"run_dir={tmp_path}")
+    assert run.config.model.loss == "crf" and word_errors(run.results) == {"greedy": 0}
+
+
 def test_an_exported_graph_gives_plain_ctc_unless_it_is_asked_for_more(run, tone_corpus, tmp_path):
     run.export(tmp_path / "out")
     session, model = onnxruntime.InferenceSession(tmp_path / "out/model.onnx"), run.recognizer()
