@@ -135,7 +135,8 @@ def raise_faults(faults: list[str]) -> None:
 
 def listed(label: str, cause: str, ids: list[str]) -> list[str]:
     """A line of the check's summary, unless there is nothing to list."""
-    return [printable(f"{label}: {len(ids):,} ({cause}): {abridge(ids, MAX_IDS_SHOWN, ', ')}")] if ids else []
+    cases = f"{len(ids):,} case{'s' * (len(ids) > 1)}: {abridge(ids, MAX_IDS_SHOWN, ', ')}"
+    return [printable(f"{label}: {cause}. {cases}")] if ids else []
 
 
 def abridge(items: list[str], limit: int, separator: str) -> str:

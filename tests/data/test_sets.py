@@ -159,7 +159,7 @@ def test_test_utterances_are_never_left_out():
     assert test.features(1).shape == (0, 80)
     assert np.isfinite(test.features(2)).all()
     assert "test shares 1 of 1 speakers and 3 of 4 sentences" in summary
-    assert "scored as they are): tiny, quiet, blank" in summary
+    assert "scored as they are. 3 cases: tiny, quiet, blank" in summary
 
 
 def test_leaving_out_much_of_the_corpus_is_an_error():
@@ -211,12 +211,12 @@ def test_every_planted_fault_is_named_in_one_run(caplog):
         "textless,b.wav": "'textless'",
     }
     warnings = {
-        "blank,b.wav,...": "write what is said): blank",
-        "quiet,quiet.wav,one": "channel): quiet",
-        "long,long.wav,one": "segments): long",
-        f"short,b.wav,{'one ' * 20}": "subsampling): short",
-        f"fast,b.wav,{'one ' * 7}": "transcript): fast",
-        "slow,slow.wav,one": "transcript): slow",
+        "blank,b.wav,...": "write what is said. 1 case: blank",
+        "quiet,quiet.wav,one": "channel. 1 case: quiet",
+        "long,long.wav,one": "segments. 1 case: long",
+        f"short,b.wav,{'one ' * 20}": "subsampling. 1 case: short",
+        f"fast,b.wav,{'one ' * 7}": "transcript. 1 case: fast",
+        "slow,slow.wav,one": "transcript. 1 case: slow",
         "rare,b.wav,onë two": "rare (ë)",
     }
     errors["again,b.wav,two"] = "rows with different text lack a start or an end"
@@ -261,8 +261,8 @@ def test_the_check_says_what_was_used_ignored_mixed_and_dropped():
     for _ in range(2):  # the second time from the cache
         text = summary(train="m.csv", dev=manifest("d", 1), columns={"text": "Words"})
         assert "m.csv: columns used: audio = File, text = Words, duration = duration; ignored: Mood" in text
-        assert "different speech were mixed; name a channel): call\n" in text + "\n"
-        assert "{duration: null}'): a0\n" in text
+        assert "different speech were mixed; name a channel. 1 case: call\n" in text + "\n"
+        assert "{duration: null}'. 1 case: a0\n" in text
         assert "train: 1 noise tag(s)" in text
 
 

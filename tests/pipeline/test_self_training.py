@@ -47,7 +47,7 @@ def test_long_audio_is_cut_and_labelled_and_the_other_sets_are_left_out(taught, 
     assert {label["id"].split("-")[0] for label in labels} <= {"long", "short"} and len(labels) > 10
     assert all(label["text"] in raw[1] for label in labels)
     log = (taught.path / "train.log").read_text()
-    assert all(f"(the same audio is in {name})" in log for name in ("train", "dev", "test"))
+    assert all(f": the same audio is in {name}. " in log for name in ("train", "dev", "test"))
 
 
 def test_the_report_shows_each_round_and_the_best_one_is_kept(taught):
