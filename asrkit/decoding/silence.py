@@ -12,6 +12,7 @@ from asrkit.jit import compiled
 from asrkit.tokenizer import Tokenizer
 
 SURELY_SPEECH = -300.0  # once silence is this unlikely, the frames are no longer kept
+NO_TEST = -100.0  # the lowest margin
 MOST_FRAMES = 4000  # two minutes; a longer stream has its say
 
 
@@ -39,8 +40,11 @@ class SilenceTest:
 def fit_margin(tokenizer: Tokenizer, log_probs: Sequence[np.ndarray], heard: Sequence[str]) -> float:
     """A margin well below the lead of what was `heard` in real speech, however sure or weak the model is."""
     pairs = zip(log_probs, map(tokenizer.encode, heard), strict=True)
-    leads = [max(lead(frames, labels), 0) for frames, labels in pairs if labels]
-    weakest, usual = np.percentile(leads or [0], [2, 50])
+    leads = [max(lead(frames, labels), NO_TEST / 2) for frames, labels in pairs if labels] or [0]
+    # A weak CRF model finds words in real speech that plain CTC ranks below silence.
+    if (lowest := np.percentile(leads, 2, method="lower")) < 0:
+        return round(2 * float(lowest), 2)
+    weakest, usual = np.percentile(leads, [2, 50])
     return round(float(min(weakest / 2, usual / 5)), 2)
 
 

@@ -145,7 +145,8 @@ def calibrate(
         if name == "beam" and margin is None:
             from asrkit.decoding.silence import fit_margin  # greedy decoding does without Numba
 
-            margin = fit_margin(tokenizer, log_probs, [best.text for [best] in found])
+            heard = [best.text if text else "" for text, [best] in zip(references, found, strict=True)]
+            margin = fit_margin(tokenizer, log_probs, heard)
         said = [greedy_reference(tokenizer, text) for text in references] if name == "greedy" else references
         if pairs := [(text, best.words) for text, [best] in zip(said, found, strict=True) if best.words]:
             right = np.concatenate(

@@ -39,3 +39,10 @@ def test_faint_words_are_dropped_only_if_the_model_is_usually_sure(on_dev, faint
     for frame in heard("ab", 0.65):
         stream.accept(frame[None])
     assert stream.finish().text == faint
+
+
+@pytest.mark.parametrize(("said", "kept"), [("ab", "ab"), ("", "")])
+def test_words_that_silence_beats_are_kept_if_real_speech_on_dev_is_as_faint(said, kept):
+    faint, pushed = heard("ab", 0.3), DecoderConfig(blank_penalty=2)
+    config = calibrate(TOKENIZER, None, pushed, [heard("ab ba", 0.9), faint], ["ab ba", said])
+    assert Decoder(TOKENIZER, None, config).decode([faint])[0][0].text == kept
