@@ -31,7 +31,8 @@ def label(teacher: str, utterances: list[Utterance], folder: Path) -> Path:
     folder.mkdir(parents=True, exist_ok=True)
     for name, paths in chapters.items():
         soundfile.write(folder / f"{name}.flac", np.concatenate([read_audio(p, RATE) for p in paths]), RATE)
-    command = ["-m", "asrkit.transcribe", teacher, str(folder), "--language", "en", "--format", "manifest"]
+    options = ["--language", "en", "--format", "manifest", "--device", "auto"]
+    command = ["-m", "asrkit.transcribe", teacher, str(folder), *options]
     manifest.write_bytes(
         subprocess.run([sys.executable, *command], check=True, stdout=subprocess.PIPE).stdout
     )
