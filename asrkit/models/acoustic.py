@@ -13,6 +13,7 @@ from asrkit.models.baseline import Baseline
 from asrkit.models.dropout import NO_DROPOUT, Dropout
 from asrkit.models.frontend import ConvFrontend, SpliceFrontend, standard_size
 from asrkit.models.lstmp import LSTMP
+from asrkit.models.own_layer import warn_if_edited
 from asrkit.ops.backends import choose_backend
 from asrkit.store.model_folder import ModelFolder
 
@@ -30,6 +31,7 @@ class AcousticModel(nn.Module):
         """`config` must have its sizes filled in."""
         super().__init__()
         assert config.layers and config.output_dim
+        warn_if_edited(config)
         self.config, self.tokens = config, tokens
         self.register_buffer("mean", torch.zeros(bins))
         self.register_buffer("std", torch.ones(bins))

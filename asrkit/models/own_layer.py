@@ -31,10 +31,6 @@ class OwnCell(nn.Module):
     def __init__(self, config: ModelConfig, input_dim: int) -> None:
         super().__init__()
         kind, self.output_dim = _import(config.layer[TARGET]), config.output_dim
-        if config.layer.get(SOURCE) not in (None, source_digest(config)):
-            log.warning(
-                "warning: the source of %s has changed since this model was trained", config.layer[TARGET]
-            )
         sizes = {"cell_dim": config.cell_dim, "recurrent_dim": config.recurrent_dim}
         signature = inspect.signature(kind)
         arguments = {name: size for name, size in sizes.items() if name in signature.parameters}
@@ -65,6 +61,11 @@ def allow_layer(config: ModelConfig) -> None:
     """For a layer that the user's own command names."""
     if config.layer:
         write_text(_permit(config.layer[TARGET]), config.layer[TARGET])
+
+
+def warn_if_edited(config: ModelConfig) -> None:
+    if config.layer and config.layer.get(SOURCE) not in (None, source_digest(config)):
+        log.warning("warning: the code of %s has changed since this model was trained", config.layer[TARGET])
 
 
 def source_digest(config: ModelConfig) -> str:

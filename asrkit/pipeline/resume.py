@@ -17,6 +17,7 @@ from asrkit.config.identity import INCIDENTAL_KEYS, PATH_KEYS, training_settings
 from asrkit.config.keys import assign, settings_of, values_of
 from asrkit.config.overrides import Job, split_overrides
 from asrkit.config.schedules import Schedule
+from asrkit.config.schema import SOURCE
 from asrkit.errors import UserError
 from asrkit.files import atomic
 from asrkit.pipeline.prepare import Prepared
@@ -96,6 +97,8 @@ def _differences(folder: RunFolder, prepared: Prepared) -> list[str]:
     before, now = training_settings(stored), training_settings(prepared.config)
     for settings, config in (before, stored), (now, prepared.config):
         settings |= {name: "given" for name in OPTIONAL_INPUTS if values_of(config)[name]}
+        for name, value in (settings.pop("model.layer", None) or {}).items():
+            settings["checksum of the layer's code" if name == SOURCE else f"model.layer.{name}"] = value
     recorded = facts["inputs"] | facts["data"]
     for name, digest in (
         prepared.inputs | {name: prepared.fingerprints[name] for name in ("train", "dev")}

@@ -192,6 +192,4 @@ def test_an_export_that_disagrees_is_not_written(run, make_model, tmp_path, monk
 
 
 def test_a_baseline_is_not_exported(run, make_model, tmp_path):
-    assert (
-        "Baseline module cannot be exported" in run("export", make_model(cell="gru"), tmp_path / "export")[0]
-    )
+    assert "GRU layers cannot be exported" in run("export", make_model(cell="gru"), tmp_path / "export")[0]

@@ -37,16 +37,18 @@ def test_the_manuals_layer_learns_resumes_and_follows_the_schedule(train, tone_c
     assert whole.metrics[-1]["dev_loss"] < whole.metrics[0]["dev_loss"] / 2
     assert weights(whole)["layers.0.cells.1.layer.p"] < 0.15
     assert whole.decode() == whole.results
-    with pytest.raises(UserError, match="cannot be exported"):
+    with pytest.raises(UserError, match="Zoneout layers cannot be exported"):
         whole.export("out")
 
 
-def test_other_source_is_another_arm(train):
-    train("run_dir=exp/a")
+def test_other_source_is_another_arm(train, caplog):
+    run = train("run_dir=exp/a", "model.layers=2")
     Path("zoneout.py").write_text(EXAMPLE + "# edited\n")
-    with pytest.raises(UserError, match=r"model\.layer"):
-        train("run_dir=exp/a")
-    train("run_dir=exp/b")
+    with pytest.raises(UserError, match=r"data:\n  checksum of the layer's code: \w+ -> \w+\nSet"):
+        train("run_dir=exp/a", "model.layers=2")
+    run.recognizer()
+    assert caplog.text.count("has changed since") == 1
+    train("run_dir=exp/b", "model.layers=2")
     assert len(Run.compare("exp")["arms"]) == 2
 
 
