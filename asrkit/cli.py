@@ -33,6 +33,9 @@ def command() -> Iterator[None]:
     except (UserError, OSError) as error:
         full = getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT)
         sys.exit(f"error: {error}" + "; free some space and repeat the command" * full)
+    except ModuleNotFoundError as error:  # an install for running exports lacks most packages
+        cure = "`pip install PATH_TO_ASRKIT` installs all that asrkit needs"
+        sys.exit(f"error: this needs the Python module {error.name}, which is not installed; {cure}")
     except KeyboardInterrupt:
         print("interrupted", file=sys.stderr)
         sys.exit(130)

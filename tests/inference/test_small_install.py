@@ -50,6 +50,15 @@ def test_an_export_needs_only_its_requirements(streaming_model, speak, tmp_path,
 
     assert output("transcribe out a.wav --greedy --stream") == "ab cab\n"
     if not extras:
+        for words, module in {
+            "train": "hydra",
+            f"transcribe {streaming_model} a.wav --greedy": "torch",
+            "transcribe out a.wav": "numba",
+            "transcribe out a.mp3 --greedy": "av",
+        }.items():
+            refused = subprocess.run(command(words), capture_output=True, text=True)
+            assert refused.returncode == 1
+            assert refused.stderr.startswith(f"error: this needs the Python module {module},")
         return
     assert output("transcribe out a.mp3") == "ab cab\n"
     for kind in "eaf", "textgrid":
