@@ -30,6 +30,7 @@ from asrkit.errors import UserError
 
 AN4 = {
     "etc/an4.dic": "GO G OW\n",
+    "etc/an4.lm.DMP": "\0",
     "etc/an4_train.transcription": "<s> GO </s> (an1-fash-b)\r\n<s> U M SIX </s> (cen2-mdms2-b)\r\n\r\n",
     "etc/an4_test.transcription": "RUBOUT G (an406-fcaw-b)\n",
     "wav/an4_clstk/fash/an1-fash-b.sph": "",
@@ -142,7 +143,7 @@ def test_the_demo_is_twenty_minutes_in_three_megabytes_with_unseen_voices(tmp_pa
 
 
 @pytest.mark.parametrize("corpus_dir", ["", "speech", "speech/é [1]", "speech/é [1]/an4"])
-def test_an4_is_found_from_its_root_or_above(corpus_dir, tmp_path, server):
+def test_an4_is_found_from_its_root_or_above(corpus_dir, tmp_path, server, caplog):
     root = tmp_path / "speech/é [1]/an4"
     write(root, AN4)
     sets = load_corpus("an4", tmp_path / corpus_dir)
@@ -154,6 +155,7 @@ def test_an4_is_found_from_its_root_or_above(corpus_dir, tmp_path, server):
     assert sets["test"][0].audio == str(root / "wav/an4test_clstk/fcaw/an406-fcaw-b.sph")
     assert corpus_lexicon("an4", tmp_path / corpus_dir) == root / "etc/an4.dic"
     assert not server.requests
+    assert not caplog.text
 
 
 @pytest.mark.parametrize(

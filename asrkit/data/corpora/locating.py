@@ -5,7 +5,7 @@ import logging
 import os
 from pathlib import Path
 
-from asrkit.audio.reading import find_audio
+from asrkit.audio.reading import sort_files
 from asrkit.data.corpora.download import Remote, download
 from asrkit.data.utterance import Utterance
 from asrkit.errors import UserError
@@ -19,7 +19,7 @@ SEARCH_DEPTH = 3  # how many folders above a corpus's root `corpus_dir` may be
 def join_audio(rows: list[tuple[str, str, str]], folder: Path, count: int) -> list[Utterance]:
     """Give each (id, text, speaker) the recording of that name under `folder`; there must be `count`."""
     # Where there are several copies, the last one counts: a lossless one if possible.
-    paths = sorted(find_audio(folder), key=lambda path: path.suffix.lower() in (".flac", ".wav", ".sph"))
+    paths = sorted(sort_files(folder)[0], key=lambda path: path.suffix.lower() in (".flac", ".wav", ".sph"))
     audio = {path.stem: str(path) for path in paths}
     names = {name for name, _, _ in rows}
     if len(rows) != count or len(names) != count:
