@@ -1,5 +1,5 @@
 # @package _global_
-# A small phone model, in ten minutes on two cores.
+# A small phone model that two cores can train.
 defaults:
   - librispeech_mini_small
   - override /tokenizer: phones
