@@ -4,7 +4,7 @@ import argparse
 import sys
 from importlib import import_module
 
-from asrkit import __version__, cli
+from asrkit import __version__
 
 COMMANDS = {
     "train": "prepare a corpus, train, decode and report",
@@ -28,9 +28,7 @@ def main() -> None:
     parser.add_argument("command", choices=COMMANDS, metavar="COMMAND")
     command = parser.parse_args(sys.argv[1:2]).command
     sys.argv[:2] = [f"asrkit {command}"]
-    with cli.command():
-        module = import_module(f"asrkit.{command}")
-    module.main()
+    import_module(f"asrkit.{command}").main()
 
 
 if __name__ == "__main__":

@@ -5,8 +5,6 @@ import json
 from pathlib import Path
 
 from asrkit import cli
-from asrkit.scoring.from_files import score_files
-from asrkit.scoring.scores import describe
 from asrkit.text.normalizer import DEFAULT_NORMALIZER, NORMALIZERS, text_rules
 
 
@@ -26,6 +24,9 @@ def main() -> None:
         pairing.add_argument(f"--by-{by}", dest="by", action="store_const", const=by, help=text)
     args = parser.parse_args()
     with cli.command():
+        from asrkit.scoring.from_files import score_files
+        from asrkit.scoring.scores import describe
+
         rules = text_rules(args.normalizer, args.language)
         scores = score_files(args.ref, args.hyp, rules, args.utt2spk, args.by)
         row = {"set": args.ref.name, "decoder": args.hyp.name} | scores.row

@@ -3,10 +3,7 @@
 import argparse
 import sys
 
-import hydra
-
 from asrkit import cli
-from asrkit.config.overrides import CONF_DIR
 
 
 def main() -> None:
@@ -18,6 +15,10 @@ def main() -> None:
     arguments, hydra_flags = parser.parse_known_intermixed_args()
     with cli.command():
         if hydra_flags:  # --help, --cfg and the like: Hydra answers, and nothing runs
+            import hydra
+
+            from asrkit.config.overrides import CONF_DIR
+
             refusal = f"error: {hydra_flags[0]} is not supported; see --help"
             hydra.main(str(CONF_DIR), "config", version_base="1.3")(lambda _: sys.exit(refusal))()
             return

@@ -43,7 +43,7 @@ def test_an_export_needs_only_its_requirements(streaming_model, speak, tmp_path,
         soundfile.write(name, speak(0.2, "ab", 0.2, "cab", 0.3)[0], 16000)
 
     def command(words):
-        return ["env/bin/python", "-I", "-m", "asrkit", *words.split()]
+        return ["env/bin/python", "-I", "-m", *f"asrkit.{words}".split()]
 
     def output(words):
         return subprocess.check_output(command(words), text=True)
@@ -52,6 +52,7 @@ def test_an_export_needs_only_its_requirements(streaming_model, speak, tmp_path,
     if not extras:
         for words, module in {
             "train": "hydra",
+            "score a.txt b.txt": "rapidfuzz",
             f"transcribe {streaming_model} a.wav --greedy": "torch",
             "transcribe out a.wav": "numba",
             "transcribe out a.mp3 --greedy": "av",
