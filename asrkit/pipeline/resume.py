@@ -98,7 +98,8 @@ def _differences(folder: RunFolder, prepared: Prepared) -> list[str]:
     for settings, config in (before, stored), (now, prepared.config):
         settings |= {name: "given" for name in OPTIONAL_INPUTS if values_of(config)[name]}
         for name, value in (settings.pop("model.layer", None) or {}).items():
-            settings["checksum of the layer's code" if name == SOURCE else f"model.layer.{name}"] = value
+            label = "checksum of the layer's code" if name == SOURCE else f"model.layer.{name}"
+            settings[label] = "null" if value is None else value  # not the same as leaving it out
     recorded = facts["inputs"] | facts["data"]
     for name, digest in (
         prepared.inputs | {name: prepared.fingerprints[name] for name in ("train", "dev")}

@@ -52,6 +52,13 @@ def test_other_source_is_another_arm(train, caplog):
     assert len(Run.compare("exp")["arms"]) == 2
 
 
+def test_a_null_argument_differs_from_none_given(train):
+    Path("zoneout.py").write_text(EXAMPLE.replace("p=0.1):", "p=0.1, limit=1):"))
+    train("run_dir=run", "stop_after=train")
+    with pytest.raises(UserError, match=r"model\.layer\.limit: None -> null"):
+        train("run_dir=run", "stop_after=train", "model.layer.limit=null")
+
+
 def test_a_strangers_layer_is_imported_only_when_allowed(train, tiny, tmp_path, monkeypatch):
     run = train("run_dir=theirs")
     del sys.modules["zoneout"]
