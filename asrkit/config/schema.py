@@ -87,7 +87,7 @@ def _projects(model: "ModelConfig") -> bool:
     return model.cell == "lstmp"
 
 
-def _is_lstmp(model: "ModelConfig") -> bool:
+def is_lstmp(model: "ModelConfig") -> bool:
     return model.cell == "lstmp" and not model.layer
 
 
@@ -126,7 +126,7 @@ class ModelConfig:
     )
     bidirectional: bool = key(True, "Whether layers also run backward in time")
     residual: bool = key(True, "Whether each layer has a layer norm and a skip connection")
-    peepholes: bool = key(True, "Whether the gates see the cell", needs=_is_lstmp)
+    peepholes: bool = key(True, "Whether the gates see the cell", needs=is_lstmp)
     delays: list[int] | None = key(
         None, "How many frames back each layer looks; 1 by default", within=POSITIVE
     )
@@ -142,11 +142,11 @@ class ModelConfig:
         skips_frames = (
             self.frontend == "splice" and self.subsampling > 5
         )  # a stream's buffer could not follow
-        return _is_lstmp(self) and self.normalization == "global" and not (self.bidirectional or skips_frames)
+        return is_lstmp(self) and self.normalization == "global" and not (self.bidirectional or skips_frames)
 
     @property
     def dropout_places(self) -> tuple[str, ...]:
-        return PLACES if _is_lstmp(self) else ("output",)
+        return PLACES if is_lstmp(self) else ("output",)
 
 
 def _is_on(place: "PlaceConfig") -> bool:

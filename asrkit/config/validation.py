@@ -6,7 +6,7 @@ from itertools import pairwise
 from asrkit.config.identity import own_paths
 from asrkit.config.keys import check_values
 from asrkit.config.schedules import SPELLING, Schedule
-from asrkit.config.schema import GATES, HUB, TARGET, Config, LMConfig, ModelConfig
+from asrkit.config.schema import GATES, HUB, TARGET, Config, LMConfig, ModelConfig, is_lstmp
 from asrkit.errors import UserError
 from asrkit.text.normalizer import text_rules
 
@@ -67,7 +67,7 @@ def _validate_model(model: ModelConfig) -> None:
         raise UserError(f"model.delays={model.delays} must have one entry for each layer")
     if model.layer and (model.cell != "lstmp" or not isinstance(model.layer.get(TARGET), str)):
         raise UserError(f"name the layer by model.cell or by model.layer.{TARGET}=MODULE.CLASS; give one")
-    if (model.layer or model.cell != "lstmp") and (model.delays or model.decay != 1):
+    if not is_lstmp(model) and (model.delays or model.decay != 1):
         raise UserError(f"{_layer_name(model)} has no delays or decay; leave those settings out")
 
 

@@ -8,6 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from asrkit.config import DropoutConfig, ModelConfig
+from asrkit.config.schema import is_lstmp
 from asrkit.errors import UserError
 from asrkit.models.baseline import Baseline
 from asrkit.models.dropout import NO_DROPOUT, Dropout
@@ -136,7 +137,7 @@ def _recurrent_layer(config: ModelConfig, input_dim: int, delay: int, dropout: D
         return Dropout(dropout.peaks[place], getattr(dropout, place).granularity, **details)
 
     assert config.cell_dim and config.output_dim
-    if config.layer or config.cell != "lstmp":
+    if not is_lstmp(config):
         return Baseline(config, input_dim, at("output"))
     return LSTMP(
         input_dim,

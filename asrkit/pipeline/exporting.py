@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from asrkit.config import ModelConfig
-from asrkit.config.schema import TARGET
+from asrkit.config.schema import TARGET, is_lstmp
 from asrkit.data.corpora import load_corpus
 from asrkit.data.utterance import Utterance
 from asrkit.data.waveforms import each_waveform, read_waveforms
@@ -51,7 +51,7 @@ def export(model: Path, out: Path, int8: bool = False) -> dict[str, Any]:
     stored = ModelFolder(model)
     if stored.is_export:
         raise UserError(f"{model} is an export already; name the run that it came from")
-    if (network := stored.info.model).layer or network.cell != "lstmp":
+    if not is_lstmp(network := stored.info.model):
         kind = network.layer[TARGET] if network.layer else network.cell.upper()
         raise UserError(f"a model of {kind} layers cannot be exported; only asrkit's LSTMP layers can")
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
