@@ -12,8 +12,8 @@ from pathlib import Path
 
 import numpy as np
 
-from asrkit.score import score_files
 from asrkit.scoring.edits import error_rates
+from asrkit.scoring.from_files import score_files
 from asrkit.scoring.transcripts import write_trn
 
 
