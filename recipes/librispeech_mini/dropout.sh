@@ -21,9 +21,10 @@ case $setting in
   gates) hour dropout=none,per_frame dropout.gates.which=i,f,o,ifo ;;
   schedule) hour dropout=none,combined 'dropout.schedule=kaldi,constant,[0,0@0.2,1@0.45,0@0.7,0]' ;;
   default)
-    # One seed chooses the rate on dev, and 0.1 won for each kind.
+    # One seed chooses each kind's rate on dev, and the rates that won get three.
     default dropout=$kinds dropout.p=0.03,0.1,0.2 seed=1 --select dropout.p
-    default dropout=none,$kinds dropout.p=0.1 seed=1,2,3
+    default dropout=per_element dropout.p=0.03 seed=1,2,3
+    default dropout=none,per_frame,combined dropout.p=0.1 seed=1,2,3
     ;;
   *) sed -n 's/^#   /usage: /p' "$0" >&2; exit 2 ;;
 esac
